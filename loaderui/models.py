@@ -1,0 +1,43 @@
+from django.conf import settings
+from django.db import models
+
+
+class ApiToken(models.Model):
+    """Lets a program act as its user. Only a digest is kept, so a copy of the database grants nothing."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="api_tokens")
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True)
+    ending = models.CharField(max_length=4)
+    created = models.DateTimeField(auto_now_add=True)
+    last_used = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class KeyedStart(models.Model):
+    """The run that an idempotency key started."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=255)
+    request_digest = models.CharField(max_length=64)
+    run_number = models.PositiveIntegerField(null=True)
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_start_for_each_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class SignInAttempt(models.Model):
+    """A sign-in that has not succeeded. The name is a digest, since people type passwords into that field too."""
+
+    name_digest = models.CharField(max_length=64, db_index=True)
+    address = models.CharField(max_length=64, db_index=True)
+    at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    def __str__(self) -> str:
+        return f"{self.address} at {self.at}"

@@ -1,0 +1,1 @@
+"""Moves rows. Knows nothing of Django."""

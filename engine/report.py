@@ -1,0 +1,72 @@
+"""The one channel through which a running job's parts talk to the outside."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import Event as Flag
+
+from pydantic import JsonValue
+
+from engine.errors import LoadError, Stopped
+from engine.events import Counts, Event, LogLine, Note, Progress, Reject
+
+PROGRESS_SECONDS = 0.25
+
+
+@dataclass
+class Report:
+    emit: Callable[[Event], None] = lambda event: None
+    stop: Flag = field(default_factory=Flag)
+    max_rejects: int = 0
+    expected: int | None = None
+    read: int = 0
+    written: int = 0
+    deleted: int = 0
+    data_objects: int = 0
+    notes: list[Note] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    details: dict[str, JsonValue] = field(default_factory=dict)
+    # Finding a record's line takes a second pass over its file, so it happens only for rejects.
+    locate: Callable[[list[Reject]], list[Reject]] = lambda rejects: rejects
+    _shown: float = field(default_factory=time.monotonic)
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(
+            read=self.read,
+            written=self.written,
+            deleted=self.deleted,
+            rejected=len(self.rejects),
+            data_objects=self.data_objects,
+        )
+
+    def debug(self, text: str) -> None:
+        self.emit(LogLine(level="debug", text=text))
+
+    def log(self, text: str) -> None:
+        self.emit(LogLine(level="info", text=text))
+
+    def note(self, text: str, *, warning: bool = False) -> None:
+        note = Note(text=text, warning=warning)
+        if note not in self.notes:
+            self.notes.append(note)
+            self.emit(LogLine(level="warning" if warning else "info", text=text))
+
+    def warn(self, text: str) -> None:
+        self.note(text, warning=True)
+
+    def reject(self, reject: Reject) -> None:
+        """Keep a row aside, or fail the job if that is one more than it allows."""
+        self.rejects.append(reject)
+        if len(self.rejects) > self.max_rejects:
+            self.rejects = self.locate(self.rejects)
+            limit = f"More than {self.max_rejects:,} rows were rejected. The last: " if self.max_rejects else ""
+            raise LoadError(f"{limit}{self.rejects[-1]}")
+
+    def tick(self) -> None:
+        """Call between batches and while waiting: it honours Stop, and shows progress."""
+        if self.stop.is_set():
+            raise Stopped
+        if time.monotonic() - self._shown >= PROGRESS_SECONDS:
+            self._shown = time.monotonic()
+            self.emit(Progress(counts=self.counts, expected=self.expected, details=self.details))

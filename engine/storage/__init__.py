@@ -1,0 +1,1 @@
+"""Local folders, S3 and SFTP behind one face."""

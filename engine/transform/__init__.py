@@ -1,0 +1,1 @@
+"""Mapping steps, compiled to DuckDB SQL."""

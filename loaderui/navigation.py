@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, resolve, reverse
+from django.utils import timezone
 
 # Heading: (URL name, label, icon). Each view states its own permission.
 SECTIONS = {
@@ -36,7 +37,7 @@ class Entry:
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
-    return {"navigation": partial(_sections, request)}
+    return {"navigation": partial(_sections, request), "time_zone": timezone.get_current_timezone_name}
 
 
 def _sections(request: HttpRequest) -> list[tuple[str, list[Entry]]]:

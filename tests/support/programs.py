@@ -24,10 +24,10 @@ AS_SERVER = (
 def program(*names, folders=()):
     """The path of the first of these programs that is installed. Without any, skip the test, or fail it in CI."""
     search = os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])
-    for name in names:
-        if found := shutil.which(name, path=search):
-            return Path(found)
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    found = [path for name in names if (path := shutil.which(name, path=search))]
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return Path(found[0])
 
 
 def free_port():

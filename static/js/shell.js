@@ -1,0 +1,9 @@
+import "./dialogs.js";
+import "./forms.js";
+import "./grids.js";
+import "./live.js";
+import "./menus.js";
+import "./morph.js";
+import "./preferences.js";
+import "./tabs.js";
+import "./toasts.js";

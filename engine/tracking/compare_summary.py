@@ -1,0 +1,65 @@
+"""What a comparison found, for the job's page."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from engine.text import as_text
+from engine.tracking.compare_difference import Difference
+
+SAMPLES = {"changed": 20, "new": 5, "deleted": 5}
+_VALUE_LENGTH = 500
+
+type Row = list[str | None]
+
+
+def summarize(difference: Difference) -> dict[str, Any]:
+    """A sample has `old`, `new` or both, by `columns`. `marked` has the places of the values that differ."""
+    changed = np.flatnonzero(difference.replaces >= 0)
+    new = np.flatnonzero(difference.differs & (difference.replaces < 0))
+    columns = difference.shape.schema.names
+    # Neighbours in the baseline share a part, so few parts are read.
+    shown = changed[np.argsort(difference.replaces[changed])[: SAMPLES["changed"]]]
+    old_places = np.union1d(difference.replaces[shown], difference.missing[: SAMPLES["deleted"]])
+    old = dict(zip(old_places, _as_rows(difference.baseline.rows(old_places), columns), strict=True))
+    places = np.concatenate([shown, new[: SAMPLES["new"]]])
+    now = _as_rows(difference.spooled(places).to_batches(), columns) if len(places) else []
+    pairs: list[tuple[Row | None, Row | None]] = [
+        *((old.get(difference.replaces[place]), row) for place, row in zip(places, now, strict=True)),
+        *((old[place], None) for place in difference.missing[: SAMPLES["deleted"]]),
+    ]
+    return {
+        "new": len(new),
+        "changed": len(changed),
+        "deleted": len(difference.missing),
+        "unchanged": difference.records - len(new) - len(changed),
+        "key": list(difference.shape.key),
+        "columns": columns,
+        "samples": [_sample(before, after, difference.shape.schema) for before, after in pairs],
+    }
+
+
+def _sample(old: Row | None, new: Row | None, schema: pa.Schema) -> dict[str, Any]:
+    values = zip(old, new, schema.types, strict=True) if old and new else ()
+    return {
+        "kind": "changed" if old and new else "new" if new else "deleted",
+        "old": old and [value and value[:_VALUE_LENGTH] for value in old],
+        "new": new and [value and value[:_VALUE_LENGTH] for value in new],
+        "marked": [place for place, (was, now, kind) in enumerate(values) if _plain(was, kind) != _plain(now, kind)],
+    }
+
+
+def _plain(value: str | None, kind: pa.DataType) -> str | None:
+    """A decimal column may have gained places since the old value was saved."""
+    return value.rstrip("0").rstrip(".") if value and "." in value and pa.types.is_decimal(kind) else value
+
+
+def _as_rows(batches: Iterable[pa.RecordBatch], columns: list[str]) -> list[Row]:
+    rows: list[Row] = []
+    for batch in batches:
+        held = set(batch.schema.names)
+        values = [as_text(batch[name]).to_pylist() if name in held else [None] * len(batch) for name in columns]
+        rows += map(list, zip(*values, strict=True))
+    return rows

@@ -1,0 +1,84 @@
+"""Chooses the files that a job reads, and what each does to its earlier rows."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from engine.errors import LoadError, Question
+from engine.intent import write_mode
+from engine.plan import Reprocess, Work
+from engine.source import FileInfo
+from engine.tracking.files_ledger import Ledger, Record
+from engine.tracking.files_survey import Standing, within
+
+# first: it was never loaded. add: a new delivery under an old name. replace: its earlier rows go.
+# repeat: its rows are upserted again, since those of its earlier deliveries must stay.
+type Effect = Literal["first", "add", "replace", "repeat"]
+
+
+class Choice(NamedTuple):
+    file: FileInfo
+    record: Record
+    effect: Effect
+
+    @property
+    def arrives(self) -> bool:
+        """It takes the next place in the order of arrival, where the others keep theirs."""
+        return self.effect in ("first", "add")
+
+
+def choose(standings: Iterable[Standing], work: Work, reprocess: Reprocess | None) -> list[Choice]:
+    """In the order in which they apply."""
+    if reprocess:
+        readable = (each for each in in_interval(standings, reprocess) if each.status in ("loaded", "new", "changed"))
+        chosen = [Choice(each.file, each.record, _again(each, work, reprocess)) for each in readable]
+    else:
+        due = (each for each in standings if each.status in ("new", "changed"))
+        chosen = [Choice(each.file, each.record, _ordinary(each, work)) for each in due]
+    return sorted(
+        chosen,
+        key=lambda each: (each.arrives, each.file.modified if each.arrives else each.record.arrival, each.file.path),
+    )
+
+
+def in_interval(standings: Iterable[Standing], reprocess: Reprocess) -> list[Standing]:
+    return [each for each in standings if within([each.file.modified, *each.record.times], reprocess)]
+
+
+def gone_from_interval(standings: Iterable[Standing], ledger: Ledger, reprocess: Reprocess) -> list[Record]:
+    """The loaded files that a reprocess would read if they were still in the folder."""
+    present = {each.file.path for each in standings}
+    records = (record for record in ledger.records().values() if record.deliveries and record.path not in present)
+    return [record for record in records if within(record.times, reprocess)]
+
+
+def upserts(work: Work) -> bool:
+    return write_mode(work, work.output.key or work.source.document.primary_key or ()) == "upsert"
+
+
+def _ordinary(standing: Standing, work: Work) -> Effect:
+    path, on_change = standing.file.path, work.source.document.on_change
+    if standing.status == "new":
+        return "first"
+    if on_change is None and not upserts(work):
+        raise LoadError(
+            f"{path} changed after run {standing.record.run} loaded it. Is it a correction, which replaces its earlier "
+            "rows (on_change: replace), or a new delivery under the same name, which adds to them (on_change: add)?",
+            question=Question(kind="on_change", subject={"file": path}),
+        )
+    return on_change or "add"
+
+
+def _again(standing: Standing, work: Work, reprocess: Reprocess) -> Effect:
+    file, record, on_change = standing.file, standing.record, work.source.document.on_change
+    if standing.status == "new":
+        return "first"
+    if on_change == "add" and file.modified not in record.times and within([file.modified], reprocess):
+        return "add"
+    if record.deliveries == 1 or on_change == "replace" or reprocess.into:
+        return "replace"
+    if upserts(work):
+        return "repeat"
+    raise LoadError(
+        f"{file.path} was delivered {record.deliveries} times under one name, and only its last version is in the "
+        "folder, so replacing its rows would lose the others. Reprocess into another table."
+    )

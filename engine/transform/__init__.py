@@ -1,1 +1,1 @@
-"""Mapping steps, compiled to DuckDB SQL."""
+"""Mapping steps, compiled to DuckDB SQL. Only `query` and what it uses import DuckDB."""

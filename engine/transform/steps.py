@@ -1,9 +1,12 @@
 """The steps of a mapping, as a definition file spells them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from engine.errors import LoadError
 from engine.value import Value
 
 type Kind = Literal[
@@ -12,6 +15,10 @@ type Kind = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind.__value__)
 
 MAX_SQL_LENGTH = 50_000
+# What a SQL step calls the rows so far.
+INPUT = "input"
+# Columns that only travel with the rows are named like this.
+HIDDEN = "_loader_"
 
 
 def _spelled(value: object) -> object:
@@ -93,3 +100,21 @@ class Step(Value, frozen=True):
     def spelled(self) -> dict[str, object]:
         """The step as a definition file has it."""
         return cast(dict[str, object], self.model_dump(mode="json", exclude_defaults=True))
+
+
+class StepError(LoadError):
+    """A mistake in one step. `number` counts from 1."""
+
+    def __init__(self, number: int, step: Step, reason: str) -> None:
+        super().__init__(f"Step {number} ({step.kind}): {reason}")
+        self.number = number
+        self.step = step
+        self.reason = reason
+
+
+@contextmanager
+def blaming(number: int, step: Step) -> Iterator[None]:
+    try:
+        yield
+    except LoadError as error:
+        raise StepError(number, step, str(error)) from None

@@ -11,6 +11,7 @@ from django.utils import timezone
 from django.utils.cache import patch_vary_headers
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
+from loaderui.models import Preferences
 from tasks.ui import Request
 
 type Handler = Callable[[Request], HttpResponse]
@@ -24,12 +25,13 @@ class SignInRequired(LoginRequiredMiddleware):
         return super().handle_no_permission(request, view_func)
 
 
-def browser_time_zone(get_response: Handler) -> Handler:
-    """Show and read times in the zone that the browser put in a cookie."""
+def time_zone(get_response: Handler) -> Handler:
+    """Show and read times in the zone that the user chose, or else the one that the browser put in a cookie."""
 
     def middleware(request: Request) -> HttpResponse:
+        saved = Preferences.objects.filter(user=request.user).first() if request.user.pk else None
         try:
-            zone = ZoneInfo(unquote(request.COOKIES.get("loaderui_zone", "UTC")))
+            zone = ZoneInfo((saved and saved.time_zone) or unquote(request.COOKIES.get("loaderui_zone", "UTC")))
         except ZoneInfoNotFoundError, ValueError, OSError:
             zone = ZoneInfo("UTC")
         with timezone.override(zone):

@@ -87,7 +87,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "loaderui.middleware.SignInRequired",
-    "loaderui.middleware.browser_time_zone",
+    "loaderui.middleware.time_zone",
     "loaderui.middleware.toasts",
 ]
 TEMPLATES = [

@@ -1,0 +1,31 @@
+PYTHON ?= python$(shell cat .python-version)
+BIN := .venv/bin
+
+.PHONY: run test lint bench soak
+
+run: .venv/requirements.installed
+	@exec $(BIN)/python manage.py serve $(ARGS)
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/requirements-dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/requirements-dev.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/requirements-dev.installed
+	$(BIN)/python -m tests.soak $(ARGS)
+
+# Changed pins are installed into the environment as it stands, since a server may be running from it.
+.venv/%.installed: %.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+$(BIN)/pip:
+	@command -v $(PYTHON) > /dev/null || { echo "$(PYTHON) was not found. Install it, or name it: make PYTHON=/path/to/python" >&2; exit 1; }
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,1 @@
+"""Signing in, a user's own settings, and the administration of users."""

@@ -18,8 +18,8 @@ from django.db import DatabaseError, connection, transaction
 
 from loaderui import roles
 
-PACKAGE = Path(__file__).resolve().parent
-INSTALLED = (PACKAGE / "templates").is_dir()
+PACKAGE: Path = Path(__file__).resolve().parent
+INSTALLED: bool = (PACKAGE / "templates").is_dir()
 KEY_FILE = "secret.key"
 ADVISORY_LOCK = 0x4C6F61646572
 

@@ -42,7 +42,7 @@ class UserForm(forms.Form):
         password.help_text = f"Leave it empty to keep the current one. {PASSWORD_HELP}"
 
     def clean_username(self) -> str:
-        name = User.normalize_username(self.cleaned_data["username"])
+        name: str = User.normalize_username(self.cleaned_data["username"])
         if User.objects.filter(username__iexact=name).exists():
             raise forms.ValidationError("Another user has this name.")
         return name

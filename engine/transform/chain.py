@@ -62,11 +62,10 @@ class Chain:
         self._stand_ins: dict[str, str] = {}
 
     def add(self, select: str, origins: Origins, *, shuffled: bool = False) -> Relation:
-        start = self._preamble(select) + "FROM ("
-        types = self._bind(start + select + ")")
-        if self.step:
-            widened = exact(self.connection, start + select + ")").removeprefix(start).removesuffix(")")
-            select, types = widened, types if widened == select else self._bind(start + widened + ")")
+        preamble = self._preamble(select)
+        types = self._bind(f"{preamble}FROM ({select})")
+        if self.step and (widened := exact(self.connection, preamble, select)) != select:
+            select, types = widened, self._bind(f"{preamble}FROM ({widened})")
         name = f"{HIDDEN}{len(self._ctes)}_rows"
         self._ctes.append((name, select, self.step))
         nulls = ", ".join(f"CAST(NULL AS {kind}) AS {quoted(column)}" for column, kind in types.items())

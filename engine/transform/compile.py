@@ -1,7 +1,7 @@
 """Turns steps into SQL, one CTE or a few for each.
 
-Where the source delivers deletes, no step drops a row: one that it would drop becomes a delete, since an earlier version
-of it may be in the target.
+Where the source delivers deletes, no step drops a row: one that it would drop becomes a delete, since an earlier
+version of it may be in the target.
 """
 
 from collections.abc import Callable, Sequence

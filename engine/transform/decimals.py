@@ -1,7 +1,7 @@
 """Stops DuckDB from rounding decimals that nobody asked it to round.
 
 Where CASE, coalesce, greatest or UNION meet two decimals whose digits together pass 38, DuckDB keeps the whole digits
-and drops places. Wide decimals are the rule here, so the other operands are cast to the longer scale instead: a value
+and drops places. Wide decimals are the rule here, so the operands are cast to the longer scale instead: a value
 that is then too large fails, and none changes.
 """
 
@@ -9,19 +9,26 @@ import json
 
 from engine.errors import LoadError
 from engine.transform.duck import Connection, literal
-from engine.transform.parse import Node, walk
+from engine.transform.parse import Node, syntax, unparse, walk
+
+type Span = tuple[int, int]
 
 _ROUNDS = 20
+_MEETINGS = ("CASE_EXPR", "OPERATOR_COALESCE", "greatest", "least", "list_value")
 _ROUNDING = "Decimals with different numbers of places meet here and would be rounded. Cast them to one type."
 
 
-def exact(connection: Connection, sql: str) -> str:
-    """The query, with the casts that it needs."""
+def exact(connection: Connection, preamble: str, select: str) -> str:
+    """The SELECT, with the casts that it needs. `preamble` defines the tables that it reads."""
     for _ in range(_ROUNDS):
-        widened = _widen(sql.encode(), _plan(connection, sql)).decode()
-        if widened == sql:
-            return sql
-        sql = widened
+        query = f"{preamble}FROM ({select})"
+        plan = list(walk(_plan(connection, query)))
+        if not any(map(_places_dropped, plan)):
+            return select
+        tree = syntax(query)
+        if not _add_casts(plan, tree):
+            return select
+        select = unparse(tree["from_table"]["subquery"]["node"])
     raise LoadError(_ROUNDING)
 
 
@@ -33,29 +40,35 @@ def _plan(connection: Connection, sql: str) -> Node:
     return plan
 
 
-def _widen(sql: bytes, plan: Node) -> bytes:
-    casts: dict[tuple[int, int], int] = {}
-    for node in walk(plan):
-        operands = _operands(node)
-        wanted = max(map(_places_before_rounding, operands), default=0)
-        if not wanted:
-            continue
-        spans = [
-            _span(each, sql) for each in operands if _places(each) is not None and not _places_before_rounding(each)
-        ]
-        if "expression_class" not in node or not any(spans):
+def _add_casts(plan: list[Node], tree: Node) -> bool:
+    """The plan has the types. Its nodes are found in the syntax by their place in the text."""
+    written = {_span(node): node for node in walk(tree) if "class" in node}
+
+    def dropped_unasked(node: Node) -> int:
+        places = _places_dropped(node)
+        asked = places and written.get(_span(node), {}).get("class") == "CAST"
+        return 0 if asked and _span(node) != _span(node["children"][0]) else places
+
+    meetings = {
+        _span(node): places for node in plan if (places := max(map(dropped_unasked, _operands(node)), default=0))
+    }
+    for span, places in meetings.items():
+        meeting = written.get(span, {})
+        if meeting.get("type") not in _MEETINGS and meeting.get("function_name") not in _MEETINGS:
             raise LoadError(_ROUNDING)
-        casts.update({span: wanted for span in spans if span})
-    edits = [(end, 0, f" AS DECIMAL(38, {places}))") for (_, end), places in casts.items()]
-    for position, _, text in sorted([*edits, *((start, 1, "CAST(") for start, _ in casts)], reverse=True):
-        sql = sql[:position] + text.encode() + sql[position:]
-    return sql
+        for operand in _operands(meeting):
+            cast = syntax(f"SELECT CAST(0 AS DECIMAL(38, {places}))")["select_list"][0] | {"child": dict(operand)}
+            operand.clear()
+            operand.update(cast)
+    return bool(meetings)
 
 
 def _operands(node: Node) -> list[Node]:
-    if node.get("expression_class") == "BOUND_CASE":
+    if "case_checks" in node:
         return [*(check["then_expr"] for check in node["case_checks"]), node["else_expr"]]
-    return [each for each in (*node.get("children", ()), *node.get("expressions", ())) if "expression_class" in each]
+    arguments = [each.get("expression", {}) for each in node.get("arguments", ())]
+    listed = (*node.get("children", ()), *node.get("expressions", ()), *arguments)
+    return [each for each in listed if "class" in each or "expression_class" in each]
 
 
 def _places(node: Node) -> int | None:
@@ -63,16 +76,14 @@ def _places(node: Node) -> int | None:
     return int(kind["type_info"].get("scale", 0)) if kind.get("id") == "DECIMAL" else None
 
 
-def _places_before_rounding(node: Node) -> int:
-    """0 unless the node is a cast that drops places, and that DuckDB added: it then lies where its operand does."""
-    if node["type"] != "OPERATOR_CAST":
+def _places_dropped(node: Node) -> int:
+    """0 unless the node is a cast that drops places, and then how many there were."""
+    if node.get("type") != "OPERATOR_CAST":
         return 0
-    operand = node["children"][0]
-    before, after = _places(operand), _places(node)
-    implied = all(node[key] == operand[key] for key in ("query_location", "query_location_length"))
-    return before if implied and before is not None and after is not None and before > after else 0
+    before, after = _places(node["children"][0]), _places(node)
+    return before if before is not None and after is not None and before > after else 0
 
 
-def _span(node: Node, sql: bytes) -> tuple[int, int] | None:
-    start, length = node["query_location"], node["query_location_length"]
-    return (start, start + length) if length and start < len(sql) else None
+def _span(node: Node) -> Span:
+    start = node.get("query_location", 0)
+    return start, start + node.get("query_location_length", 0)

@@ -187,12 +187,12 @@ class Parsed:
         """The expression, in which functions such as `first` and `list` take the rows in this order."""
         if not self.functions & _ORDER_MINDED:
             return self.sql
-        tree = _parse(_SELECT + self.sql)
-        order = _parse(f"SELECT first(1 ORDER BY {column})")["select_list"][0]["order_bys"]
+        tree = syntax(_SELECT + self.sql)
+        order = syntax(f"SELECT first(1 ORDER BY {column})")["select_list"][0]["order_bys"]
         for call in list(_of_class(tree, "FUNCTION")):
             if call["function_name"].lower() in _ORDER_MINDED and not (call["distinct"] or call["order_bys"]["orders"]):
                 call["order_bys"] = order
-        return _unparse(tree).removeprefix(_SELECT)
+        return unparse(tree).removeprefix(_SELECT)
 
     def passes_by_name(self, column: str) -> bool:
         """Every SELECT on the way from `input` has a star that keeps the column, or names it."""
@@ -210,7 +210,7 @@ class Parsed:
     def also_selecting(self, columns: list[str]) -> str:
         """The SELECT, with further columns of `input`."""
         extra = [{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": [self.input_name, c]} for c in columns]
-        return _with_variables(_unparse({**self.tree, "select_list": [*self.tree["select_list"], *extra]}))
+        return _with_variables(unparse({**self.tree, "select_list": [*self.tree["select_list"], *extra]}))
 
     def _may_read_input(self, table: Node) -> bool:
         return bool(set(_tables(table)) & {INPUT, *self.hidden_sources})
@@ -218,16 +218,16 @@ class Parsed:
 
 @lru_cache(maxsize=512)
 def statement(sql: str) -> Parsed:
-    tree = _parse(sql)
+    tree = syntax(sql)
     _refuse_outside_access(tree)
-    return Parsed(_with_variables(_unparse(tree)), tree)
+    return Parsed(_with_variables(unparse(tree)), tree)
 
 
 @lru_cache(maxsize=512)
 def expression(sql: str) -> Parsed:
-    tree = _parse(_SELECT + sql)
+    tree = syntax(_SELECT + sql)
     items = tree.get("select_list", [])
-    bare = _parse(_SELECT + "1")
+    bare = syntax(_SELECT + "1")
     if len(items) != 1 or items[0]["alias"] or _clauses(tree) != _clauses(bare) or sql.rstrip().endswith((";", ",")):
         raise LoadError("Write one expression here, such as net * 1.2 or region = 'EU'. Text goes in single quotes.")
     _refuse_outside_access(tree)
@@ -312,14 +312,14 @@ def _refuse_outside_access(tree: Node) -> None:
 
 def _with_variables(select: str) -> str:
     text = select.encode()
-    for node in sorted(_of_class(_parse(select), "PARAMETER"), key=lambda node: -node["query_location"]):
+    for node in sorted(_of_class(syntax(select), "PARAMETER"), key=lambda node: -node["query_location"]):
         start = node["query_location"]
         variable = f"getvariable({literal(node['identifier'])})".encode()
         text = text[:start] + variable + text[start + node["query_location_length"] :]
     return text.decode()
 
 
-def _parse(sql: str) -> Node:
+def syntax(sql: str) -> Node:
     if "\0" in sql:
         raise LoadError("SQL cannot hold a NUL character.")
     answer = json.loads(_ask("SELECT json_serialize_sql(?)", sql)[0])
@@ -331,7 +331,7 @@ def _parse(sql: str) -> Node:
     return node
 
 
-def _unparse(tree: Node) -> str:
+def unparse(tree: Node) -> str:
     return _ask("SELECT json_deserialize_sql(?)", json.dumps({"error": False, "statements": [{"node": tree}]}))[0]
 
 

@@ -117,7 +117,7 @@ class _Query:
     def _batches(self, reader: pa.RecordBatchReader, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         with self._explaining():
             for batch in reader:
-                yield pa.record_batch(list(map(restore, batch.columns, schema.types)), schema=schema)
+                yield pa.record_batch(list(map(restore, batch.columns, schema.types, strict=True)), schema=schema)
         # A LIMIT, or a condition that is never true, ends the query before its sources.
         for feed in self._feeds.values():
             feed.drain()

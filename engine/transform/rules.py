@@ -19,13 +19,8 @@ _IN_FULL = "Load the source in full"
 
 def check(work: Work) -> None:
     """A table's own primary key is unknown here, so what depends on it is left to the run."""
-    if len(work.steps) > MAX_STEPS:
-        raise LoadError(f"A mapping has at most {MAX_STEPS} steps.")
     aliases = [each.alias for each in work.inputs]
-    if work.steps and INPUT in map(str.casefold, aliases[1:]):
-        raise LoadError(f"Only the first source can be called “{INPUT}”, which in a SQL step means the rows so far.")
-    if len(set(map(str.casefold, aliases))) < len(aliases):
-        raise LoadError("Two sources have the same name.")
+    _check_outline(work, aliases)
     document = work.source.document
     if work.output.write == "replace" and document.load != "full":
         raise LoadError(
@@ -50,6 +45,15 @@ def check(work: Work) -> None:
             f"on_change: replace finds a file's earlier rows by {marks.SOURCE_FILE}, which the steps drop. "
             "Keep that column, or group by it."
         )
+
+
+def _check_outline(work: Work, aliases: list[str]) -> None:
+    if len(work.steps) > MAX_STEPS:
+        raise LoadError(f"A mapping has at most {MAX_STEPS} steps.")
+    if work.steps and INPUT in map(str.casefold, aliases[1:]):
+        raise LoadError(f"Only the first source can be called “{INPUT}”, which in a SQL step means the rows so far.")
+    if len(set(map(str.casefold, aliases))) < len(aliases):
+        raise LoadError("Two sources have the same name.")
 
 
 def check_names(step: Step, parsed: list[Parsed], aliases: Iterable[str], parameters: Iterable[str]) -> None:

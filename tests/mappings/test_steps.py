@@ -20,31 +20,56 @@ JOIN = "[join: {source: shops, keys: {shop: code}, type: %s}, select: [id, shop,
     [
         ("[filter: net > 10, select: id]", {"id": [2, 3]}),
         ("[filter: net = max(net) over (), select: id]", {"id": [3]}),
-        ("[derive: {net: net * 2, more: net + 1}, select: [more, NET]]", {"more": [21, 41, 61, None], "net": [20, 40, 60, None]}),
+        (
+            "[derive: {net: net * 2, more: net + 1}, select: [more, NET]]",
+            {"more": [21, 41, 61, None], "net": [20, 40, 60, None]},
+        ),
         ("[rename: {id: net, net: id}, select: net]", {"net": [1, 2, 3, 4]}),
-        ("[lookup: {source: shops, keys: {shop: code}, prefix: s_}, select: s_city]", {"s_city": ["Bern", "Aarau", None, "Bern"]}),
+        (
+            "[lookup: {source: shops, keys: {shop: code}, prefix: s_}, select: s_city]",
+            {"s_city": ["Bern", "Aarau", None, "Bern"]},
+        ),
         (JOIN % "inner", {"id": [1, 2, 4], "shop": ["b", "a", "b"], "city": ["Bern", "Aarau", "Bern"]}),
         (JOIN % "left", {"id": [1, 2, 3, 4], "shop": ["b", "a", None, "b"], "city": ["Bern", "Aarau", None, "Bern"]}),
         (JOIN % "right", {"id": [1, 2, 4, None], "shop": list("babz"), "city": ["Bern", "Aarau", "Bern", "Zug"]}),
-        (JOIN % "full", {"id": [1, 2, 3, 4, None], "shop": ["b", "a", None, "b", "z"], "city": ["Bern", "Aarau", None, "Bern", "Zug"]}),
-        ("[aggregate: {by: shop, columns: {net: sum(net), n: count(*)}}, sort: shop]", {"shop": ["a", "b", None], "net": [20, 10, 30], "n": [1, 2, 1]}),
+        (
+            JOIN % "full",
+            {
+                "id": [1, 2, 3, 4, None],
+                "shop": ["b", "a", None, "b", "z"],
+                "city": ["Bern", "Aarau", None, "Bern", "Zug"],
+            },
+        ),
+        (
+            "[aggregate: {by: shop, columns: {net: sum(net), n: count(*)}}, sort: shop]",
+            {"shop": ["a", "b", None], "net": [20, 10, 30], "n": [1, 2, 1]},
+        ),
         ("[sort: id desc, aggregate: {columns: {ids: \"string_agg(id, '')\"}}]", {"ids": ["4321"]}),
         ("[filter: 'false', aggregate: {columns: {n: count(*)}}]", {"n": [0]}),
-        ("[select: shop, rename: {shop: code}, union: shops]", {"code": ["b", "a", None, "b", "a", "b", "z"], "city": [None] * 4 + SHOPS["city"]}),
+        (
+            "[select: shop, rename: {shop: code}, union: shops]",
+            {"code": ["b", "a", None, "b", "a", "b", "z"], "city": [None] * 4 + SHOPS["city"]},
+        ),
         ("[deduplicate: {keys: shop}, select: id]", {"id": [2, 3, 4]}),
         ("[deduplicate: {keys: shop, keep: first}, select: id]", {"id": [1, 2, 3]}),
         ("[deduplicate: {keys: shop, order_by: net}, select: id]", {"id": [1, 2, 3]}),
         ("[select: shop, deduplicate: {}]", {"shop": ["a", None, "b"]}),
         ("[sort: [shop desc nulls first, id desc], select: id]", {"id": [3, 4, 1, 2]}),
-        ("[sort: id desc, lookup: {source: shops, keys: {shop: code}}, sql: select id from input limit 2]", {"id": [4, 3]}),
+        (
+            "[sort: id desc, lookup: {source: shops, keys: {shop: code}}, sql: select id from input limit 2]",
+            {"id": [4, 3]},
+        ),
         ("[sql: 'select * exclude (net, shop) from input where id > 2;']", {"id": [3, 4]}),
         ("[sql: select distinct shop from input order by 1]", {"shop": ["a", "b", None]}),
         ("[sql: select id from input where net > (select avg(net) from input)]", {"id": [3]}),
         ("[sql: 'with x as (from input) select city from x, shops where shop = code and id = 2']", {"city": ["Aarau"]}),
         ("[sql: select to_json(i)::text j from input i limit 1]", {"j": ['{"id":1,"shop":"b","net":10}']}),
-        ("[lookup: {source: shops, keys: {shop: code}}, union: shops, aggregate: {columns: {n: count(city)}}]", {"n": [6]}),
+        (
+            "[lookup: {source: shops, keys: {shop: code}}, union: shops, aggregate: {columns: {n: count(city)}}]",
+            {"n": [6]},
+        ),
     ],
-)  # fmt: skip
+)
 def test_each_step_gives_the_rows_that_it_promises(steps, expected):
     assert run(steps, SALES, shops=SHOPS) == expected
 
@@ -115,12 +140,28 @@ def test_what_only_passes_through_is_unchanged(steps):
 
 @pytest.mark.parametrize(
     "steps",
-    ["[derive: {a: 'coalesce(b, a)'}, select: a]", "[filter: 'false', select: a, union: other]"],
+    [
+        "[derive: {a: 'coalesce(b, a)'}, select: a]",
+        "[derive: {a: 'least(b, a + 1, a::decimal(9, 0))'}, select: a]",
+        "[sql: select case when a > 0 then b else a end as a from input]",
+        "[filter: 'false', select: a, union: other]",
+    ],
 )
 def test_decimals_of_different_scales_meet_without_rounding(steps):
     fine = pa.array([D("1.23456")], pa.decimal128(38, 5))
     rows = {"a": pa.array([D("9.5")], pa.decimal128(38, 1)), "b": fine}
     assert run(steps, rows, other={"a": fine}) == {"a": [D("1.23456")]}
+
+
+def test_decimals_are_rounded_only_on_request():
+    rows = {"a": pa.array([D("9.5")], pa.decimal128(38, 1)), "b": pa.array([D("1.23456")], pa.decimal128(38, 5))}
+    assert run("[sql: 'select b::decimal(9, 2) x, round(b, 1) y, a + b z from input']", rows) == {
+        "x": [D("1.23")],
+        "y": [D("1.2")],
+        "z": [D("10.73456")],
+    }
+    with pytest.raises(LoadError, match="would be rounded"):
+        run("[sql: select a from input union all select b from input]", rows)
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ class Request(Value, frozen=True):
     restart: Literal["resume", "beginning"] | None = Field(None, description="Restart change capture.")
     params: dict[str, str] = Field({}, description="Parameter values for this run.")
     approve: bool = Field(False, description="Allow a guarded empty load or mass delete.")
+    file_decisions: dict[str, Literal["skip", "load"]] = Field({}, description="Skip or load these files, by path.")
     new_values: dict[str, str] = Field({}, description="For edit: the incremental value of each key.")
 
     @classmethod
@@ -85,6 +86,7 @@ class Request(Value, frozen=True):
             "A position edit needs one document and its new values.": (
                 self.action == "edit" and not (len(self.only) == 1 and self.new_values)
             ),
+            "Skipping or loading a file needs one document.": self.file_decisions and len(self.only) != 1,
             "New values belong to a position edit.": self.new_values and self.action != "edit",
         }
         for message, made in mistakes.items():
@@ -140,5 +142,6 @@ class Request(Value, frozen=True):
             reprocess=self.reprocess(),
             source_file=self.source_file if load == "compare" else None,
             sort=self.sort if load == "compare" else None,
+            file_decisions=self.file_decisions if load == "files" else {},
             new_values=self.new_values,
         )

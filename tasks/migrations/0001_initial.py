@@ -2,163 +2,239 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import tasks.models
 from django.db import migrations, models
+
+import tasks.models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='AuditEntry',
+            name="AuditEntry",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
-                ('user', models.CharField(max_length=200)),
-                ('action', models.CharField(help_text='In the past tense: created, changed, deleted, started, ...', max_length=40)),
-                ('kind', models.CharField(help_text='What it was done to: task, mapping, document, ...', max_length=40)),
-                ('name', models.TextField()),
-                ('difference', models.TextField(blank=True, help_text='Lines that begin with +, - or a space; or plain words.')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ("user", models.CharField(max_length=200)),
+                (
+                    "action",
+                    models.CharField(
+                        help_text="In the past tense: created, changed, deleted, started, ...", max_length=40
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(help_text="What it was done to: task, mapping, document, ...", max_length=40),
+                ),
+                ("name", models.TextField()),
+                (
+                    "difference",
+                    models.TextField(blank=True, help_text="Lines that begin with +, - or a space; or plain words."),
+                ),
             ],
             options={
-                'ordering': ['-id'],
-                'default_permissions': (),
+                "ordering": ["-id"],
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
-            name='ConnectionPoint',
+            name="ConnectionPoint",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('spec_text', models.TextField(default='{}')),
-                ('version', models.PositiveIntegerField(default=1)),
-                ('updated', models.DateTimeField(default=django.utils.timezone.now)),
-                ('updated_by', models.CharField(blank=True, max_length=200)),
-                ('name', models.CharField(max_length=200, unique=True)),
-                ('kind', models.CharField(max_length=20)),
-                ('max_parallel', models.PositiveIntegerField(null=True)),
-                ('sealed_secrets', models.TextField(blank=True)),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("spec_text", models.TextField(default="{}")),
+                ("version", models.PositiveIntegerField(default=1)),
+                ("updated", models.DateTimeField(default=django.utils.timezone.now)),
+                ("updated_by", models.CharField(blank=True, max_length=200)),
+                ("name", models.CharField(max_length=200, unique=True)),
+                ("kind", models.CharField(max_length=20)),
+                ("max_parallel", models.PositiveIntegerField(null=True)),
+                ("sealed_secrets", models.TextField(blank=True)),
             ],
             options={
-                'ordering': ['name'],
-                'default_permissions': ('change',),
+                "ordering": ["name"],
+                "default_permissions": ("change",),
             },
         ),
         migrations.CreateModel(
-            name='Environment',
+            name="Environment",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=200)),
-                ('spec_text', models.TextField(default='{}')),
-                ('version', models.PositiveIntegerField(default=1)),
-                ('updated', models.DateTimeField(default=django.utils.timezone.now)),
-                ('updated_by', models.CharField(blank=True, max_length=200)),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200)),
+                ("spec_text", models.TextField(default="{}")),
+                ("version", models.PositiveIntegerField(default=1)),
+                ("updated", models.DateTimeField(default=django.utils.timezone.now)),
+                ("updated_by", models.CharField(blank=True, max_length=200)),
             ],
             options={
-                'default_permissions': (),
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
-            name='Mapping',
+            name="Mapping",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('spec_text', models.TextField(default='{}')),
-                ('version', models.PositiveIntegerField(default=1)),
-                ('updated', models.DateTimeField(default=django.utils.timezone.now)),
-                ('updated_by', models.CharField(blank=True, max_length=200)),
-                ('name', models.CharField(max_length=200, unique=True)),
-                ('folder', models.CharField(blank=True, max_length=200)),
-                ('description', models.TextField(blank=True)),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("spec_text", models.TextField(default="{}")),
+                ("version", models.PositiveIntegerField(default=1)),
+                ("updated", models.DateTimeField(default=django.utils.timezone.now)),
+                ("updated_by", models.CharField(blank=True, max_length=200)),
+                ("name", models.CharField(max_length=200, unique=True)),
+                ("folder", models.CharField(blank=True, max_length=200)),
+                ("description", models.TextField(blank=True)),
             ],
             options={
-                'ordering': ['name'],
-                'default_permissions': (),
+                "ordering": ["name"],
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
-            name='Task',
+            name="Task",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('spec_text', models.TextField(default='{}')),
-                ('version', models.PositiveIntegerField(default=1)),
-                ('updated', models.DateTimeField(default=django.utils.timezone.now)),
-                ('updated_by', models.CharField(blank=True, max_length=200)),
-                ('name', models.CharField(max_length=200, unique=True)),
-                ('folder', models.CharField(blank=True, max_length=200)),
-                ('description', models.TextField(blank=True)),
-                ('uid', models.CharField(default=tasks.models.new_uid, max_length=32, unique=True)),
-                ('kind', models.CharField(choices=[('loader', 'Data Loader'), ('mapping', 'Mapping task'), ('dynamic', 'Dynamic mapping task')], max_length=7)),
-                ('mapping', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='tasks', to='tasks.mapping')),
-                ('source', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='reading_tasks', to='tasks.connectionpoint')),
-                ('target', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='writing_tasks', to='tasks.connectionpoint')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("spec_text", models.TextField(default="{}")),
+                ("version", models.PositiveIntegerField(default=1)),
+                ("updated", models.DateTimeField(default=django.utils.timezone.now)),
+                ("updated_by", models.CharField(blank=True, max_length=200)),
+                ("name", models.CharField(max_length=200, unique=True)),
+                ("folder", models.CharField(blank=True, max_length=200)),
+                ("description", models.TextField(blank=True)),
+                ("uid", models.CharField(default=tasks.models.new_uid, max_length=32, unique=True)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("loader", "Data Loader"),
+                            ("mapping", "Mapping task"),
+                            ("dynamic", "Dynamic mapping task"),
+                        ],
+                        max_length=7,
+                    ),
+                ),
+                (
+                    "mapping",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="tasks", to="tasks.mapping"
+                    ),
+                ),
+                (
+                    "source",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="reading_tasks",
+                        to="tasks.connectionpoint",
+                    ),
+                ),
+                (
+                    "target",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="writing_tasks",
+                        to="tasks.connectionpoint",
+                    ),
+                ),
             ],
             options={
-                'ordering': ['name'],
-                'permissions': [('set_commands', 'Can set shell commands')],
-                'default_permissions': ('view', 'change'),
+                "ordering": ["name"],
+                "permissions": [("set_commands", "Can set shell commands")],
+                "default_permissions": ("view", "change"),
             },
         ),
         migrations.CreateModel(
-            name='Group',
+            name="Group",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=200)),
-                ('spec_text', models.TextField(default='{}')),
-                ('version', models.PositiveIntegerField(default=1)),
-                ('updated', models.DateTimeField(default=django.utils.timezone.now)),
-                ('updated_by', models.CharField(blank=True, max_length=200)),
-                ('position', models.IntegerField(default=0)),
-                ('task', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='groups', to='tasks.task')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200)),
+                ("spec_text", models.TextField(default="{}")),
+                ("version", models.PositiveIntegerField(default=1)),
+                ("updated", models.DateTimeField(default=django.utils.timezone.now)),
+                ("updated_by", models.CharField(blank=True, max_length=200)),
+                ("position", models.IntegerField(default=0)),
+                (
+                    "task",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="groups",
+                        to="tasks.task",
+                    ),
+                ),
             ],
             options={
-                'ordering': ['position', 'id'],
-                'default_permissions': (),
+                "ordering": ["position", "id"],
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
-            name='Document',
+            name="Document",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=200)),
-                ('spec_text', models.TextField(default='{}')),
-                ('version', models.PositiveIntegerField(default=1)),
-                ('updated', models.DateTimeField(default=django.utils.timezone.now)),
-                ('updated_by', models.CharField(blank=True, max_length=200)),
-                ('key', models.TextField(help_text='Identifies its jobs. A rename keeps it.')),
-                ('point', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='documents', to='tasks.connectionpoint')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200)),
+                ("spec_text", models.TextField(default="{}")),
+                ("version", models.PositiveIntegerField(default=1)),
+                ("updated", models.DateTimeField(default=django.utils.timezone.now)),
+                ("updated_by", models.CharField(blank=True, max_length=200)),
+                ("key", models.TextField(help_text="Identifies its jobs. A rename keeps it.")),
+                (
+                    "point",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="documents",
+                        to="tasks.connectionpoint",
+                    ),
+                ),
             ],
             options={
-                'ordering': ['name'],
-                'default_permissions': (),
-                'constraints': [models.UniqueConstraint(fields=('point', 'name'), name='document_name'), models.UniqueConstraint(fields=('point', 'key'), name='document_key')],
+                "ordering": ["name"],
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("point", "name"), name="document_name"),
+                    models.UniqueConstraint(fields=("point", "key"), name="document_key"),
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Job',
+            name="Job",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=200)),
-                ('spec_text', models.TextField(default='{}')),
-                ('version', models.PositiveIntegerField(default=1)),
-                ('updated', models.DateTimeField(default=django.utils.timezone.now)),
-                ('updated_by', models.CharField(blank=True, max_length=200)),
-                ('position', models.IntegerField(default=0)),
-                ('key', models.TextField(help_text='Identifies its stream. A rename or a move keeps it.')),
-                ('group', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='jobs', to='tasks.group')),
-                ('task', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='jobs', to='tasks.task')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200)),
+                ("spec_text", models.TextField(default="{}")),
+                ("version", models.PositiveIntegerField(default=1)),
+                ("updated", models.DateTimeField(default=django.utils.timezone.now)),
+                ("updated_by", models.CharField(blank=True, max_length=200)),
+                ("position", models.IntegerField(default=0)),
+                ("key", models.TextField(help_text="Identifies its stream. A rename or a move keeps it.")),
+                (
+                    "group",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="jobs", to="tasks.group"
+                    ),
+                ),
+                (
+                    "task",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="jobs",
+                        to="tasks.task",
+                    ),
+                ),
             ],
             options={
-                'ordering': ['position', 'id'],
-                'default_permissions': (),
-                'constraints': [models.UniqueConstraint(fields=('task', 'name'), name='job_name'), models.UniqueConstraint(fields=('task', 'key'), name='job_key')],
+                "ordering": ["position", "id"],
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("task", "name"), name="job_name"),
+                    models.UniqueConstraint(fields=("task", "key"), name="job_key"),
+                ],
             },
         ),
         migrations.AddConstraint(
-            model_name='group',
-            constraint=models.UniqueConstraint(fields=('task', 'name'), name='group_name'),
+            model_name="group",
+            constraint=models.UniqueConstraint(fields=("task", "name"), name="group_name"),
         ),
     ]

@@ -5,14 +5,14 @@ import re
 from dataclasses import dataclass
 
 from engine.connectors.postgres.session import Session, literal
-from engine.connectors.sql.select import is_internal, quote
+from engine.connectors.sql.select import count_of, is_internal, quote
 from engine.source import ColumnInfo, TableInfo
 
 _QUOTED = re.compile(r'((\w+|"[^"]+")\.)?"[^"]+"')
 _READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
 _RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 _SHOWN_NAME = "CASE WHEN pg_table_is_visible(c.oid) THEN c.relname::text ELSE n.nspname || '.' || c.relname END"
-_KEY = """(
+KEY = """(
     SELECT coalesce(json_agg(a.attname ORDER BY array_position(k.conkey, a.attnum)), '[]')::text
     FROM pg_constraint k JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey)
     WHERE k.conrelid = c.oid AND k.contype = 'p')"""
@@ -45,7 +45,7 @@ def find(session: Session, table: str) -> Relation | None:
         alike += f" OR lower(n.nspname || '.' || c.relname) = lower({literal(table)})"
     for condition in (exact, alike):
         found = session.rows(
-            f"SELECT c.oid::int8, n.nspname::text, c.relname::text, {_KEY}, c.reltuples::int8, "
+            f"SELECT c.oid::int8, n.nspname::text, c.relname::text, {KEY}, c.reltuples::int8, "
             f"c.relhassubclass AND c.relkind = 'r' FROM {_RELATIONS} WHERE {_READABLE} AND ({condition})"
         )
         if len(found) == 1:
@@ -60,7 +60,7 @@ def tables(session: Session) -> list[TableInfo]:
         SELECT json_agg(json_build_array(attname, format_type(atttypid, atttypmod), NOT attnotnull) ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)::text"""
     found = session.rows(
-        f"SELECT {_SHOWN_NAME}, {columns}, {_KEY}, c.reltuples::int8, c.relkind IN ('v', 'm') FROM {_RELATIONS} "
+        f"SELECT {_SHOWN_NAME}, {columns}, {KEY}, c.reltuples::int8, c.relkind IN ('v', 'm') FROM {_RELATIONS} "
         f"WHERE {_READABLE} AND NOT c.relispartition AND n.nspname !~ '^pg_|^information_schema$' "
         "AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT') AND NOT EXISTS "
         "(SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') ORDER BY 1"
@@ -76,3 +76,8 @@ def tables(session: Session) -> list[TableInfo]:
         for name, columns, key, rows, is_view in found
         if columns and not is_internal(name)
     ]
+
+
+def summary(session: Session) -> str:
+    ((version, database),) = session.rows("SELECT current_setting('server_version'), current_database()::text")
+    return f"PostgreSQL {version.split()[0]}, database {database}, {count_of(tables(session))}."

@@ -32,9 +32,7 @@ class PostgresSource:
         self.session = Session(settings, read_only=True)
 
     def check(self) -> str:
-        ((version, database),) = self.session.rows("SELECT current_setting('server_version'), current_database()::text")
-        count = len(self.tables())
-        return f"PostgreSQL {version.split()[0]}, database {database}, {count:,} table{'s' * (count != 1)}."
+        return catalog.summary(self.session)
 
     def close(self) -> None:
         self.session.close()

@@ -113,20 +113,24 @@ class PostgresColumn:
         )
 
 
+def arrow_type(base: str, typmod: int) -> pa.DataType:
+    if base == "money":
+        return pa.decimal128(_MONEY_DIGITS, typmod)
+    precision, scale = divmod(typmod - TYPMOD_OFFSET, 1 << 16)
+    if base == "numeric" and scale <= precision <= 38:
+        return pa.decimal128(precision, scale)
+    return NATIVE.get(base, pa.string())
+
+
 def describe(session: Session, relation: str) -> list[PostgresColumn]:
     """The columns of a table or a subquery."""
     columns = []
     for field in session.describe(f"SELECT * FROM {relation}"):
         facts = field.metadata or {}
         base, typmod = facts.get(b"POSTGRESQL:type", b"").decode(), int(facts.get(b"POSTGRESQL:typmod", -1))
-        kind = NATIVE.get(base, pa.string())
         if base == "money":
             typmod = session.rows("SELECT scale(0::money::numeric)")[0][0]
-            kind = pa.decimal128(_MONEY_DIGITS, typmod)
-        elif base == "numeric" and typmod >= TYPMOD_OFFSET:
-            precision, scale = divmod(typmod - TYPMOD_OFFSET, 1 << 16)
-            kind = pa.decimal128(precision, scale) if scale <= precision <= 38 else kind
-        columns.append(PostgresColumn(field.name, base, typmod, kind))
+        columns.append(PostgresColumn(field.name, base, typmod, arrow_type(base, typmod)))
     return columns
 
 

@@ -1,7 +1,7 @@
 """The query that reads a document."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from datetime import date, timedelta
 
 from engine import marks
@@ -22,6 +22,10 @@ def quote(name: str, mark: str = '"') -> str:
 
 def is_internal(table: str) -> bool:
     return table.rpartition(".")[2].startswith("_loader_")
+
+
+def count_of(tables: Sized) -> str:
+    return "1 table" if len(tables) == 1 else f"{len(tables):,} tables"
 
 
 def no_table(name: str) -> LoadError:

@@ -2,9 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from engine.connectors.sql.select import count_of, is_internal
 from engine.errors import LoadError
 
 BUSY_SECONDS = 30
@@ -47,3 +48,11 @@ def table_names(connection: sqlite3.Connection) -> dict[str, bool]:
     """Each table and view, with whether it is a view."""
     listed = "SELECT name, type = 'view' FROM pragma_table_list WHERE schema = 'main' AND type <> 'shadow' ORDER BY 1"
     return {name: bool(is_view) for name, is_view in connection.execute(listed) if not name.startswith("sqlite_")}
+
+
+def summary(path: Path) -> str:
+    if not path.exists() and path.parent.is_dir():
+        return f"There is no file {path} yet. A load into it will create it."
+    with explained(path), closing(connect(path, "ro")) as connection:
+        tables = [name for name in table_names(connection) if not is_internal(name)]
+    return f"SQLite {sqlite3.sqlite_version}, {count_of(tables)}."

@@ -14,7 +14,7 @@ from engine.connectors.sql import select as sql
 from engine.connectors.sql.select import quote
 from engine.connectors.sql.stop import stoppable
 from engine.connectors.sqlite import SqliteSettings, values
-from engine.connectors.sqlite.file import connect, explained, table_names
+from engine.connectors.sqlite.file import connect, explained, summary, table_names
 from engine.document import Document
 from engine.names import match_name
 from engine.report import Report
@@ -26,9 +26,7 @@ class SqliteSource:
         self._path = Path(settings.url)
 
     def check(self) -> str:
-        with self._opened() as connection:
-            count = sum(not sql.is_internal(name) for name in table_names(connection))
-        return f"SQLite {sqlite3.sqlite_version}, {count:,} table{'s' * (count != 1)}."
+        return summary(self._path)
 
     def close(self) -> None:
         pass

@@ -1,0 +1,177 @@
+"""What the SQL target needs of a database. The defaults are standard SQL."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from engine import target
+from engine.connectors.sql.select import quote
+
+STAGE = "_loader_stage"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a table is, or would be created."""
+
+    schema: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Column:
+    """`field` is the Arrow type in which the column takes and gives values, with its limits.
+
+    Values that the bulk copy cannot put straight into the `declared` type wait in a column of type `staged`. In the
+    other two, {} stands for such a value: `assigned` converts it, and `altered` is true if storing would change it.
+    """
+
+    field: pa.Field
+    declared: str
+    staged: str | None = None
+    assigned: str = "{}"
+    altered: str | None = None
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A table as it stands. `identity` changes when it is dropped and created again, where the database can tell."""
+
+    columns: dict[str, Column]
+    identity: str
+    primary_key: tuple[str, ...] = ()
+    indexes: frozenset[str] = field(default_factory=frozenset)
+    # Only new rows decide whether it accepts them: it has no unique index, rule or row security, and is no view.
+    is_plain: bool = False
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([column.field for column in self.columns.values()])
+
+
+def described(
+    name: str, kind: pa.DataType, limits: Mapping[bytes, object], nullable: bool = True, has_default: bool = False
+) -> pa.Field:
+    facts = {**limits, **({target.HAS_DEFAULT: ""} if has_default else {})}
+    return pa.field(name, kind, nullable, {key: str(value) for key, value in facts.items()} or None)
+
+
+class Dialect(ABC):
+    """One connection, made on first use. Closing it rolls back. Every failure is a `LoadError`."""
+
+    # Whether CREATE and ALTER roll back with the rows.
+    transactional_ddl = True
+    # Whether rows can be copied into the table itself without holding up its other writers.
+    copies_in_place = False
+    stage = STAGE
+    insert_options = ""
+    table_options = ""
+
+    @abstractmethod
+    def check(self) -> str: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Called from another thread."""
+
+    @abstractmethod
+    def execute(self, sql: str) -> int:
+        """Gives the number of rows matched."""
+
+    @abstractmethod
+    def rows(self, sql: str) -> Sequence[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def run_script(self, script: str) -> None:
+        """A user's statements, in the open transaction."""
+
+    @abstractmethod
+    def read(self, place: Place, schema: pa.Schema, where: str | None) -> Generator[pa.RecordBatch]: ...
+
+    @abstractmethod
+    def copy(self, place: Place | None, rows: pa.RecordBatchReader) -> int:
+        """Bulk copy into a table, or else into the stage."""
+
+    @abstractmethod
+    def locate(self, table: str) -> Place: ...
+
+    @abstractmethod
+    def shape(self, place: Place) -> Shape | None: ...
+
+    @abstractmethod
+    def exists(self, place: Place) -> bool: ...
+
+    @abstractmethod
+    def column_for(self, field: pa.Field) -> Column:
+        """The column to create for such values, exactly as `shape` will then describe it."""
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Takes no lock."""
+
+    @abstractmethod
+    def take_turn(self, *names: str) -> None:
+        """Waits for these locks, in order, and holds them until `commit`. Begins a transaction if none is open."""
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def change_type(self, place: Place, column: Column, *, emptied: bool) -> None: ...
+
+    @contextmanager
+    def settled(self, name: str) -> Iterator[None]:
+        """No commit that holds this lock is in flight."""
+        self.take_turn(name)
+        yield
+        self.commit()
+
+    def claim(self, place: Place, *, to_alter: bool) -> None:  # noqa: B027
+        """Takes the locks on the table that must come before its turn."""
+
+    def quote(self, name: str) -> str:
+        return quote(name)
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def name(self, place: Place) -> str:
+        return f"{self.quote(place.schema)}.{self.quote(place.name)}"
+
+    def definition(self, column: Column) -> str:
+        return f"{self.quote(column.field.name)} {column.declared}"
+
+    def create(self, place: Place, columns: Iterable[Column]) -> None:
+        definitions = ", ".join(map(self.definition, columns))
+        self.execute(f"CREATE TABLE {self.name(place)} ({definitions}){self.table_options}")
+
+    def create_receipts(self, place: Place, definitions: str) -> None:
+        self.execute(f"CREATE TABLE IF NOT EXISTS {self.name(place)} ({definitions}){self.table_options}")
+
+    def create_index(self, place: Place, name: str, columns: list[Column]) -> None:
+        key = ", ".join(self.quote(column.field.name) for column in columns)
+        self.execute(f"CREATE INDEX {self.quote(name)} ON {self.name(place)} ({key})")
+
+    def update(self, table: str, values: Mapping[str, str], match: str) -> int:
+        """The table is `t`, and the stage is `s`."""
+        assignments = ", ".join(f"{name} = {value}" for name, value in values.items())
+        return self.execute(f"UPDATE {table} AS t SET {assignments} FROM {self.stage} AS s WHERE {match}")
+
+    def delete(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> int:
+        """Deletes the rows that meet `held`, and whose `keys` equal those of a row of the stage that meets `staged`."""
+        names, values = ", ".join(f"t.{name}" for name in keys) or "1", ", ".join(keys.values()) or "1"
+        listed = f"SELECT {values} FROM {self.stage} AS s WHERE {staged}"
+        return self.execute(f"DELETE FROM {table} AS t WHERE {held} AND ({names}) IN ({listed})")
+
+    def analyze_stage(self) -> None:
+        self.execute(f"ANALYZE {self.stage}")
+
+    def drop_stage(self) -> None:
+        self.execute(f"DROP TABLE {self.stage}")

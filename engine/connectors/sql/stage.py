@@ -1,0 +1,139 @@
+"""Rows that wait in a temporary table, and the statements that move them into place."""
+
+from collections.abc import Iterator, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from engine import marks
+from engine.connectors.sql.dialect import STAGE, Column, Dialect, Place
+from engine.errors import LoadError
+
+# For each column of a key, whether it is NULL.
+type Nulls = tuple[bool, ...]
+
+
+def copy(database: Dialect, place: Place | None, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+    """A driver turns a failure of its input into text of its own, so the original is kept and raised instead."""
+    failures: list[BaseException] = []
+
+    def watched() -> Iterator[pa.RecordBatch]:
+        try:
+            yield from batches
+        except GeneratorExit:
+            raise
+        except BaseException as failure:
+            failures.append(failure)
+            raise
+
+    try:
+        return database.copy(place, pa.RecordBatchReader.from_batches(schema, watched()))
+    except Exception:
+        if failures:
+            raise failures[0] from failures[0].__cause__
+        raise
+
+
+class Stage:
+    def __init__(self, database: Dialect, columns: list[Column], key: tuple[str, ...]) -> None:
+        self._database, self._columns, self._key = database, columns, key
+        self._values = {
+            database.quote(column.field.name): self._about(column, column.assigned) for column in self._columns
+        }
+        self._live = "1 = 1"
+        self._kept: set[Nulls] = set()
+        self._removed: set[Nulls] = set()
+        self.names = [column.field.name for column in columns]
+        self.rows = 0
+
+    def fill(self, rows: pa.RecordBatchReader) -> None:
+        database = self._database
+        definitions = [f"{database.quote(each.field.name)} {each.staged or each.declared}" for each in self._columns]
+        if marks.DELETED in rows.schema.names:
+            definitions.append(f"{marks.DELETED} boolean")
+            self._live = f"NOT s.{marks.DELETED}"
+        database.execute(f"CREATE TEMPORARY TABLE {STAGE} ({', '.join(definitions)}){database.table_options}")
+        copy(database, None, rows.schema, map(self._survey, rows))
+        for column in self._columns:
+            if column.altered:
+                self._refuse_altered(column, column.altered)
+
+    def drop(self) -> None:
+        self._database.drop_stage()
+
+    def insert(self, table: str, constants: Mapping[str, str], absent: str | None = None) -> int:
+        values, database = {**self._values, **constants}, self._database
+        return database.execute(
+            f"INSERT INTO {table} ({', '.join(values)}){database.insert_options} SELECT {', '.join(values.values())} "
+            f"FROM {database.stage} AS s {absent or f'WHERE {self._live}'}"
+        )
+
+    def upsert(self, table: str, constants: Mapping[str, str], blanked: list[str]) -> tuple[int, int]:
+        """The rows written and deleted. Updating in place spares the table's other columns and what refers to it."""
+        database, deleted, written = self._database, 0, 0
+        if self._removed or self._kept:
+            database.analyze_stage()
+        for nulls in self._removed:
+            keys, staged, held = self._match(nulls)
+            deleted += database.delete(table, keys, f"s.{marks.DELETED} AND {staged}", held)
+        key = [database.quote(name) for name in self._key]
+        changes = {name: value for name, value in self._values.items() if name not in key}
+        changes |= {**dict.fromkeys(map(database.quote, blanked), "NULL"), **constants}
+        for nulls in self._kept:
+            keys, staged, held = self._match(nulls)
+            same = " AND ".join([*(f"t.{name} = {value}" for name, value in keys.items()), held])
+            mine = f"{self._live} AND {staged}"
+            if changes:
+                written += database.update(table, changes, f"{same} AND {mine}")
+            else:
+                joined = f"SELECT count(*) FROM {database.stage} AS s JOIN {table} AS t ON {same} WHERE {mine}"
+                written += database.rows(joined)[0][0]
+            if keys:
+                absent = f"LEFT JOIN {table} AS t ON {same} WHERE t.{next(iter(keys))} IS NULL AND {mine}"
+            else:
+                absent = f"WHERE {mine} AND NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {same})"
+            written += self.insert(table, constants, absent)
+        # A table with no unique index may hold a key twice, and then both rows are updated.
+        return min(written, self.rows), deleted
+
+    def _match(self, nulls: Nulls) -> tuple[dict[str, str], str, str]:
+        """The key's values that are set, and conditions on the stage and the table for those that are not.
+
+        A comparison in which NULL equals NULL would keep the database from using an index or a hash join.
+        """
+        names = dict(zip(map(self._database.quote, self._key), nulls, strict=True))
+        keys = {name: self._values[name] for name, null in names.items() if not null}
+        staged = " AND ".join(f"s.{name} IS {'NULL' if null else 'NOT NULL'}" for name, null in names.items())
+        return keys, staged, " AND ".join(f"t.{name} IS NULL" for name, null in names.items() if null) or "1 = 1"
+
+    def _survey(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        keys = batch.select(self._key)
+        if marks.DELETED in batch.schema.names:
+            self._removed |= _nulls_of(keys.filter(batch[marks.DELETED]))
+            keys = keys.filter(pc.invert(batch[marks.DELETED]))
+        self._kept |= _nulls_of(keys)
+        self.rows += len(keys) if self._key else len(batch)
+        return batch
+
+    def _refuse_altered(self, column: Column, altered: str) -> None:
+        subject = f"Column {column.field.name} ({column.declared})"
+        try:
+            found = self._database.rows(
+                f"SELECT {self._about(column, '{}')} FROM {self._database.stage} AS s "
+                f"WHERE {self._live} AND ({self._about(column, altered)}) LIMIT 1"
+            )
+        except LoadError as error:
+            if error.transient:
+                raise
+            raise LoadError(f"{subject} cannot hold one of the values. {error}") from error
+        if found:
+            raise LoadError(f"{subject} cannot hold the value {str(found[0][0])[:100]} unchanged.")
+
+    def _about(self, column: Column, template: str) -> str:
+        return template.replace("{}", f"s.{self._database.quote(column.field.name)}")
+
+
+def _nulls_of(keys: pa.RecordBatch) -> set[Nulls]:
+    if not len(keys) or not any(values.null_count for values in keys.columns):
+        return {(False,) * keys.num_columns} if len(keys) else set()
+    return set(zip(*(values.is_null().to_pylist() for values in keys.columns), strict=True))

@@ -1,7 +1,7 @@
 """Every kind of task becomes groups of jobs here. Nothing after this knows the kind."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
 
@@ -35,6 +35,7 @@ class CompiledJob:
     enabled: bool = True
     modified_after: datetime | None = None
     lacks: tuple[str, ...] = ()
+    values: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,8 @@ class Compiler:
             output = output.model_copy(update={"pre_sql": job.pre_sql, "post_sql": job.post_sql})
         work = work.model_copy(update={"inputs": (source, *work.inputs[1:]), "output": output})
         enabled = group_enabled and (isinstance(job, MappingTask) or job.enabled)
-        return CompiledJob(key, job.name, _tuned(work, job), self._settings(job), enabled, task.modified_after, lacks)
+        settings = self._settings(job)
+        return CompiledJob(key, job.name, _tuned(work, job), settings, enabled, task.modified_after, lacks, values)
 
     def _dynamic_groups(self) -> Iterator[CompiledGroup]:
         for group in self._task.groups.prefetch_related("jobs"):

@@ -88,9 +88,10 @@ def _place(steps: tuple[int | str, ...], data: object) -> str:
             if isinstance(data, list | tuple) and step < len(data):
                 data = data[step]
                 place += f"[{data['name'] if isinstance(data, dict) and 'name' in data else step + 1}]"
-        elif isinstance(data, dict) and (step in data or number == len(steps)):
+        elif isinstance(data, dict):
             # pydantic puts a task's kind into the path, and "mapping" is also a key.
-            if not (step == data.get("kind") and number > 1 and isinstance(steps[number - 2], int)):
+            is_kind = step == data.get("kind") and number > 1 and isinstance(steps[number - 2], int)
+            if not is_kind and (step in data or number == len(steps)):
                 data = data.get(step)
                 place += f".{step}"
     return place.removeprefix(".")

@@ -1,6 +1,7 @@
 """YAML as a definition file uses it."""
 
 import re
+from collections.abc import Container
 from typing import Any, ClassVar
 
 import yaml
@@ -69,21 +70,27 @@ def _check_shape(text: str | bytes) -> None:
             sizes[ended.anchor] = values - ended.values_before + 1
         if not isinstance(event, yaml.NodeEvent):
             continue
-        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
-            raise Refused(f"{_line(event.start_mark)}: put a value that begins with ! in quotes.")
+        _check_marks(event, sizes)
         if stack:
             _note_child(stack[-1], event)
         if isinstance(event, yaml.ScalarEvent):
             sizes[event.anchor] = 1 + len(event.value) // 100
-        values += 1 if isinstance(event, yaml.CollectionStartEvent) else sizes.get(event.anchor, MAX_VALUES + 1)
         if isinstance(event, yaml.CollectionStartEvent):
+            values += 1
             stack.append(_Collection(event, values))
-        if isinstance(event, yaml.AliasEvent) and event.anchor not in sizes:
-            raise Refused(f"{_line(event.start_mark)}: put a value that begins with * in quotes.")
+        else:
+            values += sizes[event.anchor]
         if len(stack) > MAX_DEPTH:
             raise Refused(f"{_line(event.start_mark)}: a definition file nests at most {MAX_DEPTH} deep.")
         if values > MAX_VALUES:
             raise Refused(f"A definition file has at most {MAX_VALUES:,} values, counting each use of an alias.")
+
+
+def _check_marks(event: yaml.NodeEvent, anchors: Container[str | None]) -> None:
+    if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+        raise Refused(f"{_line(event.start_mark)}: put a value that begins with ! in quotes.")
+    if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors:
+        raise Refused(f"{_line(event.start_mark)}: put a value that begins with * in quotes.")
 
 
 def _note_child(parent: _Collection, event: yaml.NodeEvent) -> None:

@@ -31,6 +31,18 @@ def digest_rows(batch: pa.RecordBatch, columns: Sequence[str]) -> Digests:
     return np.frombuffer(b"".join(map(xxh3_128_digest, joined.to_numpy(zero_copy_only=False))), DIGEST)
 
 
+def digest_keys(batch: pa.RecordBatch, key: Sequence[str]) -> Digests:
+    """Like `digest_rows`, but only for comparing batches of the same types. An integer stands for itself."""
+    if len(key) > 1 or not pa.types.is_integer(batch[key[0]].type):
+        return digest_rows(batch, key)
+    values = batch[key[0]]
+    found = np.zeros(len(values), DIGEST)
+    found["high"] = (values.fill_null(0) if values.null_count else values).to_numpy()
+    if values.null_count:
+        found["low"] = values.is_null().to_numpy(zero_copy_only=False)
+    return found
+
+
 def _canonical(values: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(values.type):
         values = _time_as_text(values)

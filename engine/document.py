@@ -45,7 +45,7 @@ class Document(Value, frozen=True):
     follow: bool = False
 
     @model_validator(mode="after")
-    def _is_coherent(self) -> Self:
+    def _has_what_its_load_reads(self) -> Self:
         if sum(bool(what) for what in (self.table, self.query, self.files)) != 1:
             raise ValueError("give exactly one of table, query and files")
         if self.load == "keys" and not self.incremental_keys:
@@ -56,6 +56,10 @@ class Document(Value, frozen=True):
             raise ValueError("load: files needs a files pattern")
         if self.load == "cdc" and not self.table:
             raise ValueError("load: cdc needs a table")
+        return self
+
+    @model_validator(mode="after")
+    def _has_settings_that_apply(self) -> Self:
         for setting, loads in _SETTINGS_OF_LOAD.items():
             if getattr(self, setting) and self.load not in loads:
                 raise ValueError(f"{setting} applies only to load: {' or '.join(loads)}")

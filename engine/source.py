@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import IO, TYPE_CHECKING, Protocol
 
 from engine.document import Document
+from engine.names import require_names
 from engine.report import Report
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ class Selection:
     floors: Mapping[str, Floor] = field(default_factory=dict)
     limit: int | None = None
     types: pa.Schema | None = None
+    # Names in lower case outside which no column is wanted. A source may ignore it.
+    used: frozenset[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,16 @@ class Selected:
     estimate: int | None = None
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     open_for: timedelta = timedelta()
+
+    def key_of(self, document: Document) -> tuple[str, ...]:
+        """The document's primary key as the rows spell it. The table's own counts only if all of it is read."""
+        names = self.rows.schema.names
+        if document.primary_key is not None:
+            return require_names(document.primary_key, names, "primary key column")
+        return self.primary_key if set(self.primary_key) <= set(names) else ()
+
+    def is_unique_by(self, document: Document) -> bool:
+        return bool(self.primary_key) and set(self.primary_key) <= set(self.key_of(document))
 
 
 class Source(Connected, Protocol):

@@ -33,9 +33,9 @@ class Entry(Value, frozen=True):
     fingerprint: dict[str, str]
     columns: tuple[str, ...] = Field((), description="The columns that the stream delivers.")
     steps: str = Field("", description="A digest of the steps that made those columns.")
-    has_rows: bool = Field(False, description="The stream is known to have left rows in the table.")
+    at_least: int = Field(0, description="The stream has left at least this many rows in the table.")
     only_added: bool = Field(False, description="The commit changed and removed no earlier row.")
-    undoes_to: int | None = Field(None, description="The receipt whose state an undo would bring back; 0 for none.")
+    origin: int | None = Field(None, description="The commit that made this state. An undo repeats an older one.")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Drawer:
     store: Store
     stream: str
     receipt: int = 0
+    # A preview or a snapshot goes through every step, and leaves the stream alone.
+    discards: bool = False
 
     def entry(self, receipt: int) -> Entry | None:
         try:
@@ -56,21 +58,23 @@ class Drawer:
         return Entry.model_validate(saved)
 
     def save_entry(self, entry: Entry) -> None:
-        self.store.create(self._path(f"{self.receipt}.json"), entry.model_dump_json().encode())
+        if not self.discards:
+            self.store.create(self._path(f"{self.receipt}.json"), entry.model_dump_json().encode())
 
-    def table(self, name: str) -> pa.Table:
+    def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         try:
             content = self.store.read(self._path(name))
         except FileNotFoundError:
             raise LoadError(f"The state store has lost {name}. Restore it, or reload the document.") from None
-        return pq.ParquetFile(pa.BufferReader(content)).read()
+        return pq.ParquetFile(pa.BufferReader(content)).read(columns)
 
     def save_table(self, label: str, table: pa.Table) -> str:
         """Returns the name to keep in `Position.tables`."""
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
         name = f"{self.receipt}-{label}.parquet"
-        self.store.create(self._path(name), sink.getvalue())
+        if not self.discards:
+            sink = pa.BufferOutputStream()
+            pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
+            self.store.create(self._path(name), sink.getvalue())
         return name
 
     def _path(self, name: str) -> str:

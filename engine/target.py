@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import pyarrow as pa
 
@@ -17,6 +17,11 @@ TIME_DIGITS = b"time_digits"  # The fractional digits of a second that it holds,
 HAS_DEFAULT = b"has_default"  # It fills itself when a load leaves it out.
 FINITE = b"finite"  # It holds no NaN and no infinity.
 NO_NUL = b"no_nul"  # Its text cannot hold the character NUL.
+
+
+def is_own(schema: pa.Schema) -> bool:
+    """Whether the product created the table, and so may alter it and can tell its rows apart."""
+    return marks.STREAM_ID in schema.names and marks.LOAD_ID in schema.names
 
 
 @dataclass(frozen=True)
@@ -70,10 +75,15 @@ class Written:
     data_objects: int
 
 
+def rows_of(stream: str, schema: pa.Schema | None) -> Rows:
+    """The stream's rows, which in a table without marks are all of them."""
+    return Rows(stream=stream) if schema is not None and is_own(schema) else Rows()
+
+
 class Table(Protocol):
     """One table as one stream finds it. Opening it waits for any commit of that stream that is in flight."""
 
-    # None if there is no such table. A table is the product's own if it has `_stream_id` and `_load_id`.
+    # None if there is no such table.
     schema: pa.Schema | None
     # The stream's last receipt for this table. It may outlive the table.
     receipt: int | None
@@ -96,10 +106,18 @@ class Table(Protocol):
     def commit(self, write: Write, rows: pa.RecordBatchReader, ready: Callable[[], None], report: Report) -> Written:
         """Stage all the rows, call `ready`, then commit them with the receipt, or change nothing.
 
-        `ready` may call `has` and `count`, which still show the table as it was, and may raise. What it or `rows` raises
-        comes out as it is. Writers of one table take turns. Raises `StartOver` if the stream's receipt is no longer
-        `receipt`, or if another writer changed the table so that `write` no longer holds.
+        `ready` may call `has` and `count`, which still show the table as it was, and may raise. What it or `rows`
+        raises comes out as it is. Writers of one table take turns. Raises `StartOver` if the stream's receipt is no
+        longer `receipt`, or if another writer changed the table so that `write` no longer holds.
         """
+
+
+@runtime_checkable
+class Versioned(Protocol):
+    """A table that remembers its earlier states."""
+
+    def before(self, receipt: int) -> AbstractContextManager[pa.RecordBatchReader]:
+        """The stream's rows as they were before that commit, with `_load_id`, which `commit` then keeps."""
 
 
 class Target(Connected, Protocol):

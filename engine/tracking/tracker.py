@@ -29,6 +29,10 @@ class Reading:
     memo: dict[str, Any]
     # Set when the operator starts afresh, so that what must outlive a reset can.
     discarded: Position | None = None
+    # Only a sample is wanted. More rows do no harm.
+    limit: int | None = None
+    # Names in lower case outside which no column matters to the steps. More columns do no harm.
+    used: frozenset[str] | None = None
 
 
 @dataclass(frozen=True)

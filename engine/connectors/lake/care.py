@@ -1,0 +1,69 @@
+"""Keeps a table quick after many loads: merges its small files, and removes files that no version needs any more."""
+
+import time
+from dataclasses import replace
+
+from deltalake import CommitProperties, DeltaTable
+from deltalake.exceptions import CommitFailedError
+
+from engine.connectors.lake import history
+from engine.connectors.lake.parts import parts_of
+from engine.connectors.lake.place import Place, explained
+from engine.connectors.lake.rewrite import removal
+from engine.connectors.lake.staging import SMALL, Staging, in_files
+from engine.connectors.lake.types import schema_of
+from engine.errors import LoadError, Stopped
+from engine.report import Report
+
+CHECKPOINT_VERSIONS = 10
+SMALL_FILES = 16
+VACUUM_SECONDS = 24 * 3600
+
+# Delta's readers and its vacuum leave names with an underscore alone.
+_LAST_VACUUM = "_loaderui_vacuum"
+
+
+def look_after(table: DeltaTable, place: Place, report: Report) -> None:
+    """The load has been committed, so nothing here may fail it. Whatever is left undone, the next load does."""
+    try:
+        with explained(place.subject):
+            _compact(table, place, report)
+            _vacuum(table, place, report)
+    except (LoadError, Stopped) as error:
+        report.log(f"Upkeep of the table was put off. {error}")
+
+
+def _compact(table: DeltaTable, place: Place, report: Report) -> None:
+    if sum(f"/{SMALL}-" in uri for uri in table.file_uris()) < SMALL_FILES or table.metadata().partition_columns:
+        return
+    small = [part for part in parts_of(table, place) if part.path.startswith(SMALL)]
+    schema = schema_of(table)
+    with Staging(place, []) as staging:
+        for rows, _ in in_files(batch for part in small for batch in part.batches(place, schema)):
+            report.tick()
+            staging.add(rows)
+        added = [replace(action, data_change=False) for action in staging.actions()]
+        alone = CommitProperties(history.label(None, None, displaced=False), max_commit_retries=0)
+        staging.keep()
+        try:
+            actions = [*added, *(removal(part, data_change=False) for part in small)]
+            table.create_write_transaction(actions, "append", table.schema(), commit_properties=alone)
+        except CommitFailedError:
+            return
+    report.log(f"Merged {len(small)} small files into {len(added)}.")
+
+
+def _vacuum(table: DeltaTable, place: Place, report: Report) -> None:
+    try:
+        with place.files.open_input_stream(_LAST_VACUUM) as file:
+            last = int(file.read() or 0)
+    except FileNotFoundError:
+        last = table.metadata().created_time // 1000
+    if time.time() - last < VACUUM_SECONDS:
+        return
+    with place.files.open_output_stream(_LAST_VACUUM) as file:
+        file.write(b"%d" % time.time())
+    # A full vacuum also takes what killed jobs left behind. Files that are being staged are far too young for it.
+    hours = place.settings.retention_days * 24
+    if removed := table.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True):
+        report.log(f"Removed {len(removed):,} files that were replaced over {place.settings.retention_days} days ago.")

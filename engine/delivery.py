@@ -1,0 +1,106 @@
+"""What one pass has for its table: rows in the table's own types, and what their commit does and stands for."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+
+from engine import marks
+from engine.columns import check_dropped, lay_out
+from engine.conform import conform, conformed_schema
+from engine.document import WriteMode
+from engine.flow import flowing
+from engine.intent import matched_key, to_clear, write_mode
+from engine.latest import latest, unless_later_file_has_key
+from engine.names import match_name
+from engine.plan import Plan, Work
+from engine.report import Report
+from engine.settle import Footing, digest_of
+from engine.state import Drawer, Entry, Position
+from engine.target import Rows, Table, Write, rows_of
+from engine.tracking.tracker import Reading
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One go at a commit. A job makes another after `StartOver`, and for as long as it follows a log."""
+
+    plan: Plan
+    table: Table
+    footing: Footing
+    drawer: Drawer
+    report: Report
+    memo: dict[str, Any]
+
+    @property
+    def position(self) -> Position | None:
+        return self.footing.entry and self.footing.entry.position
+
+    @property
+    def mine(self) -> Rows:
+        return rows_of(self.plan.stream, self.table.schema)
+
+    def reading(self) -> Reading:
+        source, reset = self.plan.work.source, self.plan.options.reset
+        position, discarded = (None, self.position) if reset else (self.position, None)
+        return Reading(
+            self.plan, source.endpoint, source.document, position, self.drawer, self.report, self.memo, discarded
+        )
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """`position` may be called once the rows have ended, and gives None if the stream stays where it is."""
+
+    schema: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+    write: Write
+    position: Callable[[], Position | None]
+    columns: tuple[str, ...]
+    mode: WriteMode = "append"
+    # What identifies a row, also where the write mode matches nothing.
+    key: tuple[str, ...] = ()
+    done: Callable[[], bool] = lambda: False
+    # An undo returns to this entry, or with an empty one to the time before the first load.
+    restores: Entry | None = None
+    guarded: bool = True
+
+
+def steps_digest(work: Work) -> str:
+    return digest_of([work.source.document.columns, [step.spelled() for step in work.steps]])
+
+
+@contextmanager
+def deliver(this: Pass, reading: Reading) -> Iterator[Delivery]:
+    plan, table, report, work = this.plan, this.table, this.report, this.plan.work
+    with flowing(reading) as flow:
+        changes, entry = flow.changes, this.footing.entry
+        mode = write_mode(work, flow.key)
+        clear = to_clear(plan, mode, changes, this.footing, table, report)
+        layout = lay_out(flow.rows.schema, table, report, retype=clear == Rows())
+        if entry:
+            # Whoever edits the steps or the chosen columns knows what they did.
+            answered = work.source.document.renames.values() if entry.steps == steps_digest(work) else layout.delivered
+            check_dropped(layout, entry.columns, table, set(answered), report)
+        key = matched_key(mode, flow.key, layout, table)
+        schema = conformed_schema(flow.rows.schema, layout)
+        batches = conform(flow.rows, schema, layout, key, report)
+        if key:
+            batches = latest(batches, key, plan.scratch, report, unique=flow.unique and bool(flow.key))
+        if key and changes.arrival and table.schema is not None and marks.SOURCE_FILE in table.schema.names:
+            others = tuple(changes.arrival.keys() - set(changes.retract_files))
+            batches = unless_later_file_has_key(batches, key, changes.arrival, table, replace(this.mine, files=others))
+        identifying = [match_name(name, schema.names) for name in flow.key]
+        yield Delivery(
+            schema=schema,
+            batches=batches,
+            write=Write(layout.schema, plan.receipt, clear, key, work.output.pre_sql, work.output.post_sql),
+            position=cache(changes.position),
+            columns=layout.delivered or (entry.columns if entry else ()),
+            mode=mode,
+            key=key or (() if None in identifying else tuple(filter(None, identifying))),
+            done=changes.done,
+        )

@@ -1,7 +1,7 @@
 """The process that runs the engine for a worker: `python -m engine.child`.
 
 It reads orders from standard input, a line each: `plan <JSON>`, `tables <JSON>` or `stop`. It answers with events as
-JSON lines, of which a `Result` is the last for each order. It ends as soon as its input closes, so also with its parent.
+JSON lines, of which a `Result` is the last for each order. It ends when its input closes, so also with its parent.
 """
 
 import gc

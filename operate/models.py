@@ -76,6 +76,7 @@ class Run(Timed):
     warnings = models.PositiveIntegerField(default=0, help_text="The jobs that ended in Warning.")
     error = models.TextField(blank=True, help_text="Why the run failed, in a line.")
     halted = models.BooleanField(default=False, help_text="A job met its Stop on, so no later group begins.")
+    trimmed = models.BooleanField(default=False, help_text="Its logs and rejected rows were removed as old.")
     key = models.CharField(max_length=200, blank=True, help_text="The idempotency key of its start.")
     secrets = models.TextField(blank=True, help_text="Of its connection points, encrypted. Erased when it ends.")
     foreground = models.CharField(max_length=200, blank=True, help_text="The command's process, if no server runs it.")
@@ -119,7 +120,7 @@ class TaskState(models.Model):
     last_success = models.DateTimeField(null=True, help_text="When a load last completed.")
     overdue_since = models.DateTimeField(null=True, help_text="A scheduled time that no completed load has followed.")
     streams_current = models.BooleanField(default=False, help_text="No definition changed since streams were matched.")
-    alerted = models.JSONField(default=list, help_text="The troubles that were reported and have not ended.")
+    alerted = models.JSONField(default=dict, help_text="The troubles that were reported and have not ended.")
 
     class Meta:
         default_permissions = ()
@@ -141,6 +142,7 @@ class Stream(models.Model):
     seen = models.BigIntegerField(null=True, help_text="The last receipt known to be in the target.")
     position = models.JSONField(default=dict)
     moved = models.DateTimeField(null=True, help_text="When `seen` was recorded.")
+    pruned = models.BigIntegerField(default=0, help_text="What `seen` was when old state was last removed.")
     unfinished = models.BooleanField(default=False, help_text="Its last load failed or never finished.")
     landed = models.BooleanField(default=False, help_text="Of that load, only the post-command remains.")
 
@@ -183,7 +185,7 @@ class JobRun(Timed):
     details = models.JSONField(default=dict)
     position_before = models.JSONField(default=dict)
     position_after = models.JSONField(default=dict)
-    plan = models.JSONField(default=dict, help_text="`work` less secrets, `options` and `terms`.")
+    plan = models.JSONField(default=dict, help_text="`work` (JSON text, less secrets), `options` and `terms`.")
     log = models.TextField(blank=True)
 
     class Meta:
@@ -345,6 +347,7 @@ class Alert(models.Model):
     due = models.DateTimeField(null=True, default=timezone.now, db_index=True, help_text="None once it is settled.")
     attempts = models.PositiveIntegerField(default=0)
     sent = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
 
     class Meta:
         default_permissions = ()

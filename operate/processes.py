@@ -26,7 +26,7 @@ def python(module: str, *arguments: str) -> list[str]:
 
 def own_environment() -> dict[str, str]:
     """For the product's own processes, which must find a checkout too."""
-    installed = ROOT == Path(sysconfig.get_path("purelib")).resolve()
+    installed = Path(sysconfig.get_path("purelib")).resolve() == ROOT
     paths = [None if installed else str(ROOT), os.environ.get("PYTHONPATH")]
     return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
 

@@ -1,0 +1,17 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand
+
+from operate.management.serving import open_station
+
+
+class Command(BaseCommand):
+    help = "Run workers and schedules without the web server, on a further machine."
+    requires_system_checks = []
+
+    def handle(self, *arguments: Any, **options: Any) -> None:
+        with open_station() as station:
+            self.stdout.write(f"{settings.WORKERS} workers are waiting for jobs. Ctrl-C ends them.")
+            self.stdout.flush()
+            station.closing.wait()

@@ -62,8 +62,8 @@ class Format(Value, frozen=True):
     header_row: int | None = Field(
         None, ge=0, le=1000, title="Header row", description="The line that names the columns, from 1. 0 means none."
     )
-    skip_footer: int = Field(
-        0, ge=0, le=1000, title="Footer rows", description="How many rows to leave out at the end, such as a total."
+    skip_footer: int | None = Field(
+        None, ge=0, le=1000, title="Footer rows", description="How many rows to leave out at the end, such as a total."
     )
     sheet: str | None = Field(None, title="Sheet", description="Which sheet of a workbook to read.")
     null_values: tuple[str, ...] = Field(

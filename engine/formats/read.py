@@ -1,25 +1,31 @@
 """Reads a document's files as one stream of typed rows."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from engine import marks
 from engine.document import Document
-from engine.errors import LoadError
+from engine.errors import LoadError, StartOver
+from engine.formats import times
+from engine.formats.chunk import Chunk
+from engine.formats.content import Content, FileChanged
 from engine.formats.options import Format
+from engine.formats.scan import Scan
+from engine.formats.table import Ready, Table
 from engine.report import Report
 from engine.source import FileInfo, Folder
 
+__all__ = ["Description", "FileChanged", "FileRead", "FileRows", "content_hash", "describe", "read_files"]
 
-class FileChanged(LoadError):
-    """`path` is not, or no longer, as it was listed. Rows already delivered from it must not land."""
-
-    def __init__(self, path: str) -> None:
-        super().__init__(f"{path} changed while it was being read.", transient=True)
-        self.path = path
+# Types are decided on this many chunks. A later surprise costs a second pass.
+_FIRST_CHUNKS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,14 +72,107 @@ def read_files(
     memo: dict[str, Any],
 ) -> Iterator[FileRows]:
     """Raises `FileChanged`, `LoadError` and `StartOver`, on entry or from `rows`. Leave `folder` alone meanwhile."""
-    raise NotImplementedError
-    yield
+    scan = Scan(folder, files, document.format, report)
+    surveys = memo.setdefault("surveys", {})
+    surveyed, table = surveys.get(document.name, (None, None))
+    if surveyed != (document, list(files), known):
+        table = Table(document, known)
+
+    def survey(rest: Iterator[Chunk]) -> None:
+        """Looks at all that is left, so that one more pass is enough."""
+        for chunk in rest:
+            report.tick()
+            table.observe(chunk)
+        _require_no_doubt(table, scan)
+        surveys[document.name] = (document, list(files), known), table
+
+    def batches(first: list[tuple[Chunk, Ready]], rest: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
+        readings, counts = table.readings, Counter[str]()
+        for chunk, ready in chain(_emptied(first), ((chunk, table.observe(chunk)) for chunk in rest)):
+            report.tick()
+            if table.readings != readings or table.doubts:
+                survey(rest)
+                raise StartOver(f"{chunk.paths[-1]} has a further column, or values that need a wider type.")
+            batch = table.convert(chunk, ready)
+            _tell(chunk, report)
+            counts.update(dict(zip(chunk.paths, np.bincount(chunk.files).tolist(), strict=False)))
+            if len(batch):
+                yield batch
+        read.learned = table.learned()
+        read.files.update({path: FileRead(counts[path], digest) for path, digest in scan.hashes.items()})
+
+    locate_others = report.locate
+    report.locate = lambda rejects: locate_others(scan.locate(rejects))
+    table.rewind()
+    chunks = scan.chunks()
+    try:
+        first = [(chunk, table.observe(chunk)) for chunk in islice(chunks, _FIRST_CHUNKS)]
+        if table.doubts:
+            survey(chunks)
+            table.rewind()
+            first, chunks = [], scan.chunks()
+        read = FileRows(pa.RecordBatchReader.from_batches(table.schema, batches(first, chunks)))
+        yield read
+        report.rejects = scan.locate(report.rejects)
+    finally:
+        report.locate = locate_others
+        chunks.close()
+
+
+def _emptied[T](items: list[T]) -> Iterator[T]:
+    while items:
+        yield items.pop(0)
+
+
+def _tell(chunk: Chunk, report: Report) -> None:
+    for note in chunk.notes:
+        report.note(note)
+    for warning in chunk.warnings:
+        report.warn(warning)
+    for reject in chunk.rejects:
+        report.reject(reject)
+
+
+def _require_no_doubt(table: Table, scan: Scan) -> None:
+    if table.doubts:
+        raise LoadError(str(scan.locate(table.doubts[:1])[0]))
 
 
 def content_hash(folder: Folder, file: FileInfo) -> bytes:
     """16 bytes. Raises `FileChanged`."""
-    raise NotImplementedError
+    with Content(folder, file) as content:
+        return content.hash()
 
 
 def describe(folder: Folder, file: FileInfo, document: Document, rows: int = 20) -> Description:
-    raise NotImplementedError
+    """Judges by the start of the file, and reads on only while something is ambiguous."""
+    scan, table = Scan(folder, [file], document.format, Report()), Table(document, None)
+    shown, problem, first = pa.table({}), None, None
+    try:
+        with closing(scan.chunks()) as chunks:
+            for chunk in chunks:
+                table.observe(chunk)
+                first = first or chunk
+                if not table.doubts:
+                    break
+        if first:
+            shown = pa.table({table.columns[key].name: cells.values[:rows] for key, cells in first.columns.items()})
+            _require_no_doubt(table, scan)
+            shown = pa.table(table.convert(first, {})[:rows]).drop_columns([marks.SOURCE_FILE, marks.RECORD])
+            if len(first.rejects) > document.max_rejects:
+                problem = str(scan.locate(first.rejects[:1])[0])
+    except LoadError as error:
+        problem = str(error)
+    found = {"kind": scan.kind(file.path), **scan.reader.found, **_found_ways(table, first)}
+    options = document.format.model_copy(update=found | document.format.model_dump(exclude_none=True))
+    types = {column.name: column.declared or column.reading.name for column in table.columns.values()}
+    return Description(options, scan.reader.sheets, types, shown, problem)
+
+
+def _found_ways(table: Table, first: Chunk | None) -> dict[str, str | None]:
+    found: dict[str, str | None] = {"decimal": table.ways.get("decimal")}
+    if first and (order := table.ways.get("date_format")) in times.ORDERS:
+        dates = (cells for key, cells in first.columns.items() if table.columns[key].reading.way == order)
+        samples = (value for cells in dates for value in cells.values.drop_null()[:1].to_pylist())
+        found["date_format"] = next(filter(None, (times.matching_format(each, order) for each in samples)), None)
+    return found

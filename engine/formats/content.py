@@ -1,0 +1,165 @@
+"""A file's bytes: hashed as they pass, unpacked, and checked against what was listed."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from tempfile import SpooledTemporaryFile
+from typing import IO, Self
+
+from xxhash import xxh3_128
+
+from engine.errors import LoadError
+from engine.formats.limits import BLOCK_BYTES
+from engine.formats.options import FileKind
+from engine.source import FileInfo, Folder
+
+_KINDS: dict[str, FileKind] = {
+    **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "excel"),
+    **dict.fromkeys(("jsonl", "ndjson"), "jsonl"),
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    "json": "json",
+}
+_GZIP = b"\x1f\x8b"
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"PAR1\x15": "a Parquet file",
+    b"%PDF-": "a PDF document",
+    b"SQLite format 3\0": "a SQLite database",
+    b"<?xml": "XML",
+    b"<!DOCTYPE": "a web page",
+    b"<!doctype": "a web page",
+    b"<html": "a web page",
+}
+_SIGNATURES = tuple(_NOT_TEXT)
+
+
+class FileChanged(LoadError):
+    """`path` is not, or no longer, as it was listed. Rows already delivered from it must not land."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} changed while it was being read.", transient=True)
+        self.path = path
+
+
+def kind_of(path: str) -> FileKind:
+    return _KINDS.get(path.lower().removesuffix(".gz").rpartition(".")[2], "csv")
+
+
+class Content:
+    """Leaving it raises `FileChanged` in place of whatever a file that was being written seemed to have wrong."""
+
+    def __init__(self, folder: Folder, file: FileInfo) -> None:
+        self.path = file.path
+        self._folder, self._file = folder, file
+        self._hash = xxh3_128()
+        self._left = file.size
+        self._ahead = b""
+
+    def __enter__(self) -> Self:
+        try:
+            self._stream = self._folder.open(self.path)
+        except LoadError:
+            self._require_unchanged()
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._stream.close()
+        if error is None or (isinstance(error, LoadError) and not error.transient):
+            self._require_unchanged()
+
+    def again(self) -> Content:
+        return Content(self._folder, self._file)
+
+    def hash(self) -> bytes:
+        while self._left:
+            self.read()
+        return self._hash.digest()
+
+    def read(self, size: int = BLOCK_BYTES) -> bytes:
+        if self._ahead:
+            piece, self._ahead = self._ahead[:size], self._ahead[size:]
+            return piece
+        if not self._left:
+            return b""
+        try:
+            piece = self._stream.read(min(size, self._left))
+        except OSError as error:
+            raise LoadError(f"{self.path} could not be read: {error}.", transient=True) from error
+        if not piece:
+            self._require_unchanged()
+            raise LoadError(f"{self.path} broke off {self._left:,} bytes before its end.", transient=True)
+        self._left -= len(piece)
+        self._hash.update(piece)
+        return piece
+
+    def pieces(self) -> Iterator[bytes]:
+        first = self.read()
+        if not first:
+            raise LoadError(f"{self.path} is empty.")
+        if first.startswith(_GZIP):
+            self._ahead = first
+            return self._unpacked()
+        if self.path.lower().endswith(".gz"):
+            raise LoadError(f"{self.path} is named as a gzip file, but is not one.")
+        return chain((first,), iter(self.read, b""))
+
+    def text(self, encoding: str) -> Iterator[bytes]:
+        """As UTF-8, in pieces that end between characters."""
+        pieces = self._decoded(encoding)
+        first = next(pieces, b"").removeprefix(codecs.BOM_UTF8)
+        if b"\0" in first[:8]:
+            raise self._not_encoded(encoding, first[:20])
+        return chain((first,), pieces)
+
+    @contextmanager
+    def whole(self, limit: int | None = None) -> Iterator[IO[bytes]]:
+        """For a format that is read out of order."""
+        with SpooledTemporaryFile(4 * BLOCK_BYTES) as copy:
+            for piece in self.pieces():
+                copy.write(piece)
+                if limit and copy.tell() > limit:
+                    raise LoadError(f"{self.path} is larger than the limit of {limit >> 20} MB.")
+            copy.seek(0)
+            yield copy
+
+    def _unpacked(self) -> Iterator[bytes]:
+        try:
+            with gzip.GzipFile(fileobj=self, mode="rb") as unpacked:  # type: ignore[call-overload]
+                yield from iter(lambda: unpacked.read(BLOCK_BYTES), b"")
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise LoadError(f"{self.path} is a truncated or corrupt gzip file: {error}.") from None
+
+    def _decoded(self, encoding: str) -> Iterator[bytes]:
+        decoder = codecs.getincrementaldecoder(encoding)()
+        is_utf8 = encoding == "utf-8"
+        try:
+            for number, piece in enumerate(self.pieces()):
+                if number == 0 and piece.startswith(_SIGNATURES):
+                    what = next(what for start, what in _NOT_TEXT.items() if piece.startswith(start))
+                    raise LoadError(f"{self.path} is {what}, not text with rows. Correct its name or format.kind.")
+                if number == 0 and piece.startswith(codecs.BOM_UTF8) and "8" not in codecs.lookup(encoding).name[:5]:
+                    raise self._not_encoded(encoding, piece[:20])
+                yield (
+                    piece
+                    if is_utf8 and not decoder.getstate()[0] and piece.isascii()
+                    else decoder.decode(piece).encode()
+                )
+            decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            at = getattr(error, "start", 0)
+            raise self._not_encoded(encoding, getattr(error, "object", b"")[max(at - 20, 0) : at + 10]) from None
+
+    def _not_encoded(self, encoding: str, near: bytes) -> LoadError:
+        return LoadError(
+            f"{self.path} is not {encoding} text, near {repr(near).removeprefix('b')}. Set format.encoding to the "
+            "file's own, such as utf-8, utf-16, or cp1252 for older Windows programs."
+        )
+
+    def _require_unchanged(self) -> None:
+        if self._folder.info(self.path) != self._file:
+            raise FileChanged(self.path)

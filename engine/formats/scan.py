@@ -1,0 +1,61 @@
+"""Passes over a list of files, whatever their formats."""
+
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from pkgutil import resolve_name
+
+from engine.events import Reject
+from engine.formats.chunk import Chunk, Reader
+from engine.formats.content import Content, kind_of
+from engine.formats.options import FileKind, Format
+from engine.report import Report
+from engine.source import FileInfo, Folder
+
+# Named, so that a job imports only the libraries of its own formats.
+_READERS: dict[FileKind, str] = {
+    "csv": "engine.formats.delimited:DelimitedReader",
+    "excel": "engine.formats.excel:ExcelReader",
+    "json": "engine.formats.json_rows:JsonReader",
+    "jsonl": "engine.formats.json_rows:JsonLinesReader",
+    "parquet": "engine.formats.parquet:ParquetReader",
+}
+
+
+class Scan:
+    def __init__(self, folder: Folder, files: Sequence[FileInfo], options: Format, report: Report) -> None:
+        self._folder, self._files, self._options, self._report = folder, files, options, report
+        self.hashes: dict[str, bytes] = {}
+        self.reader = Reader(options)
+
+    def kind(self, path: str) -> FileKind:
+        return self._options.kind or kind_of(path)
+
+    def chunks(self) -> Generator[Chunk]:
+        kind = None
+        for file in self._files:
+            self._report.tick()
+            if (own := self.kind(file.path)) != kind:
+                yield from self.reader.flush() if kind else ()
+                kind, self.reader = own, self._reader(own)
+            with Content(self._folder, file) as content:
+                yield from self.reader.read(content)
+                self.hashes[file.path] = content.hash()
+        yield from self.reader.flush()
+
+    def locate(self, rejects: list[Reject]) -> list[Reject]:
+        """Adds the line to those that come from these files."""
+        wanted = defaultdict(set)
+        for reject in rejects:
+            if reject.line is None and reject.record is not None:
+                wanted[reject.file].add(reject.record)
+        lines: dict[tuple[str | None, int | None], int] = {}
+        for file in self._files if wanted else ():
+            if file.path in wanted:
+                with Content(self._folder, file) as content:
+                    found = self._reader(self.kind(file.path)).lines(content, wanted[file.path])
+                lines |= {(file.path, record): line for record, line in found.items()}
+        return [each.model_copy(update={"line": lines.get((each.file, each.record), each.line)}) for each in rejects]
+
+    def _reader(self, kind: FileKind) -> Reader:
+        reader: Reader = resolve_name(_READERS[kind])(self._options)
+        return reader

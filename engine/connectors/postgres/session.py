@@ -56,21 +56,9 @@ class Session:
         if self._connection:
             self._connection.cancel()
 
-    @contextmanager
-    def reading(self, begin: str) -> Iterator[None]:
-        """A transaction that keeps nothing. A failure closes the connection, whatever state that is in."""
-        try:
-            self.execute(begin)
-            yield
-        except BaseException:
-            self.close()
-            raise
-        try:
-            if self._connection:
-                self.execute("ROLLBACK")
-        except LoadError:
-            # The rows have all been read, and may be committed elsewhere by now.
-            self.close()
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
 
     def execute(self, sql: str) -> int:
         """Runs one or more statements, and gives the last one's count of rows."""

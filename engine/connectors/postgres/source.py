@@ -11,8 +11,8 @@ from engine.connectors.postgres import PostgresSettings, catalog, types
 from engine.connectors.postgres.session import READER_NAME, Session, literal
 from engine.connectors.postgres.types import PostgresColumn
 from engine.connectors.sql import select as sql
+from engine.connectors.sql.reading import reading
 from engine.connectors.sql.select import quote
-from engine.connectors.sql.stop import stoppable
 from engine.document import Document
 from engine.report import Report
 from engine.source import Floor, Selected, Selection, TableInfo
@@ -51,7 +51,7 @@ class PostgresSource:
             raise sql.no_table(document.table)
         relation = table.sql if table else sql.subquery(document.query or "")
         now, open_for = self._clock(report) if document.load == "keys" else (datetime.now(UTC), timedelta())
-        with stoppable(report, session.cancel), session.reading(_begin(snapshot)):
+        with reading(session, _begin(snapshot), report):
             described = types.describe(session, relation)
             columns = types.columns_of(document, described)
             conditions = [document.filter, self._window(selection, described)]

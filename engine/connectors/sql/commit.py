@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from engine import marks
 from engine.connectors.sql.dialect import Column, Dialect, Place, Shape
-from engine.connectors.sql.receipts import Receipt, Receipts
+from engine.connectors.sql.receipts import OVERTAKEN, Receipt, Receipts
 from engine.connectors.sql.stage import Stage, copy
 from engine.errors import LoadError, StartOver
 from engine.report import Report
@@ -117,14 +117,14 @@ class Commit:
     def _still_as_found(self) -> Shape | None:
         """The table as it is now. Others may have added columns meanwhile, or made the very change that is wanted."""
         found, shape = self._found, self._database.shape(self._place)
-        if found.receipts.last() != found.receipt or (shape and shape.identity) != (
-            found.shape and found.shape.identity
-        ):
-            raise StartOver
+        if found.receipts.last() != found.receipt:
+            raise StartOver(OVERTAKEN)
+        if (shape and shape.identity) != (found.shape and found.shape.identity):
+            raise StartOver("another writer created or dropped the table.")
         now = {name.casefold(): column for name, column in shape.columns.items()} if shape else {}
         for name, wanted in self._columns.items():
             if now.get(name.casefold()) not in (wanted, self._before.get(name)):
-                raise StartOver
+                raise StartOver(f"another writer changed column {name}.")
         return shape
 
     def _reshape(self, shape: Shape | None) -> list[Column]:

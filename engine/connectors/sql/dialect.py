@@ -69,7 +69,10 @@ class Dialect(ABC):
     copies_in_place = False
     stage = STAGE
     insert_options = ""
-    table_options = ""
+
+    @property
+    def table_options(self) -> str:
+        return ""
 
     @abstractmethod
     def check(self) -> str: ...

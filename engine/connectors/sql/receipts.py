@@ -7,6 +7,7 @@ from engine.connectors.sql.select import RECEIPTS
 from engine.errors import LoadError, StartOver
 
 FORMAT = 1
+OVERTAKEN = "another attempt at this job committed first."
 
 _DEFINITIONS = (
     "stream varchar(64) NOT NULL, table_name varchar(255) NOT NULL, receipt bigint NOT NULL, "
@@ -70,4 +71,4 @@ class Receipts:
                 f"WHERE NOT EXISTS (SELECT 1 FROM {self._name} WHERE {self._mine})"
             )
         if moved != 1:
-            raise StartOver
+            raise StartOver(OVERTAKEN)

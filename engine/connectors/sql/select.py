@@ -1,10 +1,10 @@
 """The query that reads a document."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Sized
 from datetime import date, timedelta
 
-from engine import marks
 from engine.document import Document
 from engine.errors import LoadError
 from engine.names import match_name, require_names
@@ -32,19 +32,20 @@ def no_table(name: str) -> LoadError:
     return LoadError(f"There is no table {name} in this database. Check its spelling, and its schema if it has one.")
 
 
+def statement(query: str) -> str:
+    """Without the semicolon at its end, which a comment may follow."""
+    return re.sub(r";(?:[\s;]|--[^\n']*+)*+\Z", "", query).strip()
+
+
 def subquery(query: str) -> str:
     """Only a single query can stand inside brackets. The line break ends a comment on its last line."""
-    return f"(\n{query.strip().rstrip('; \t\r\n')}\n) AS query"
+    return f"(\n{statement(query)}\n) AS query"
 
 
 def chosen_columns(document: Document, names: list[str]) -> tuple[str, ...]:
-    """The marks of a table that the product wrote belong to that table, and are read only on request."""
     if twins := [name for name, count in Counter(names).items() if count > 1]:
         raise LoadError(f"The query has two columns named {twins[0]}. Give one another name with AS.")
-    if document.columns:
-        return require_names(dict.fromkeys(document.columns), names, "column")
-    unwanted = {marks.STREAM_ID, marks.LOAD_ID} - set(document.incremental_keys)
-    return tuple(name for name in names if name not in unwanted)
+    return require_names(dict.fromkeys(document.columns or names), names, "column")
 
 
 def text_columns(document: Document, names: list[str]) -> tuple[str, ...]:

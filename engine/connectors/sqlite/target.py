@@ -1,4 +1,4 @@
-"""SQLite's dialect of the SQL target. Decimals and times are stored as text, since SQLite has no exact type for them."""
+"""SQLite's dialect of the SQL target. Decimals and times are stored as text, for want of an exact type."""
 
 import re
 import sqlite3

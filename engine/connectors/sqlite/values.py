@@ -94,7 +94,7 @@ def spelled(value: Any) -> str | None:
 def batches(cursor: Cursor, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     count = 64
     while rows := cursor.fetchmany(count):
-        batch = pa.record_batch(list(map(_array, zip(*rows, strict=True), schema)), schema=schema)
+        batch = pa.record_batch(list(map(_array, zip(*rows, strict=True), schema, strict=True)), schema=schema)
         count = max(1, min(count * 16, _MOST_VALUES // len(schema), BATCH_BYTES * len(batch) // (batch.nbytes + 1)))
         yield batch
 

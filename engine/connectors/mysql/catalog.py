@@ -1,0 +1,68 @@
+"""What MySQL says of its tables."""
+
+from collections import defaultdict
+
+from engine.connectors.mysql.session import Session, literal, quote
+from engine.connectors.sql.dialect import Place
+from engine.connectors.sql.select import count_of, is_internal
+from engine.names import match_name
+from engine.source import ColumnInfo, TableInfo
+
+
+def name_of(place: Place) -> str:
+    return f"{quote(place.schema)}.{quote(place.name)}"
+
+
+def about(place: Place) -> str:
+    return f"table_schema = {literal(place.schema)} AND table_name = {literal(place.name)}"
+
+
+def locate(session: Session, table: str) -> tuple[Place, bool]:
+    """The table's place, and whether it is there. A dot sets off a database only if there is one of that name."""
+    schema, names = session.database, [name for (name,) in session.rows("SHOW TABLES")]
+    other, dot, rest = table.partition(".")
+    if dot and not match_name(table, names) and (other,) in session.rows("SHOW DATABASES"):
+        schema, table, names = other, rest, [name for (name,) in session.rows(f"SHOW TABLES FROM {quote(other)}")]
+    found = match_name(table, names)
+    return Place(schema, found or table), found is not None
+
+
+def indexes(session: Session, place: Place) -> dict[str, tuple[str, ...]]:
+    found: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    listed = f"SELECT index_name, column_name FROM information_schema.statistics WHERE {about(place)}"
+    for index, column in session.rows(f"{listed} ORDER BY seq_in_index"):
+        found[index] += (column,)
+    return dict(found)
+
+
+def estimate(session: Session, place: Place) -> int | None:
+    found = session.rows(f"SELECT table_rows FROM information_schema.tables WHERE {about(place)}")
+    return found[0][0] or None if found else None
+
+
+def tables(session: Session) -> list[TableInfo]:
+    here = "WHERE table_schema = DATABASE()"
+    columns, keys = defaultdict(list), defaultdict(list)
+    for table, name, kind, nullable in session.rows(
+        f"SELECT table_name, column_name, column_type, is_nullable = 'YES' FROM information_schema.columns {here} "
+        "ORDER BY ordinal_position"
+    ):
+        columns[table].append(ColumnInfo(name, kind, bool(nullable)))
+    for table, name in session.rows(
+        f"SELECT table_name, column_name FROM information_schema.statistics {here} AND index_name = 'PRIMARY' "
+        "ORDER BY seq_in_index"
+    ):
+        keys[table].append(name)
+    listed = f"SELECT table_name, table_rows, table_type FROM information_schema.tables {here} ORDER BY 1"
+    return [
+        TableInfo(name, tuple(columns[name]), tuple(keys[name]), rows, kind == "VIEW")
+        for name, rows, kind in session.rows(listed)
+        if columns[name] and kind != "SEQUENCE" and not is_internal(name)
+    ]
+
+
+def summary(session: Session) -> str:
+    version = session.rows("SELECT version()")[0][0].partition("-")[0]
+    encrypted = "encrypted" if session.rows("SHOW SESSION STATUS LIKE 'Ssl_cipher'")[0][1] else "not encrypted"
+    product = "MariaDB" if session.is_mariadb else "MySQL"
+    return f"{product} {version}, database {session.database}, {count_of(tables(session))}, {encrypted}."

@@ -1,0 +1,111 @@
+"""How a MySQL column takes Arrow values."""
+
+import re
+
+import pyarrow as pa
+from pymysql.constants import FIELD_TYPE as TYPE
+
+from engine import target
+from engine.connectors.mysql.types import bit_type, integer_type
+from engine.connectors.sql.dialect import Column, described
+from engine.errors import LoadError
+from engine.text import is_binary
+
+MAX_NAME = 64
+# TIMESTAMP ends in 2038, so an instant is a DATETIME in UTC that says so in its comment.
+UTC_COMMENT = "UTC"
+
+_INTEGERS = {
+    "tinyint": TYPE.TINY,
+    "smallint": TYPE.SHORT,
+    "mediumint": TYPE.INT24,
+    "int": TYPE.LONG,
+    "bigint": TYPE.LONGLONG,
+}
+_BYTES = re.compile("binary|blob|geometry|point|linestring|polygon|geomcollection|vector")
+_CREATED = {
+    **dict.fromkeys((pa.bool_(), pa.int8()), "tinyint"),
+    **dict.fromkeys((pa.uint8(), pa.int16()), "smallint"),
+    **dict.fromkeys((pa.uint16(), pa.int32()), "int"),
+    **dict.fromkeys((pa.uint32(), pa.int64()), "bigint"),
+    pa.uint64(): "decimal(20,0)",
+    **dict.fromkeys((pa.float16(), pa.float32(), pa.float64()), "double"),
+    **dict.fromkeys((pa.date32(), pa.date64()), "date"),
+}
+_MAX_SCALE = 30
+_TIME = "^-?[0-9]+:[0-9]+(:[0-9]+([.][0-9]{1,6}0*)?)?$"
+
+
+def checked_name(name: str) -> str:
+    if not 0 < len(name) <= MAX_NAME or name.endswith(" ") or not all("\0" < each <= "\uffff" for each in name):
+        raise LoadError(
+            f"MySQL takes names of 1 to {MAX_NAME} characters, with no emoji and no space at the end. "
+            f"Choose another in place of {name!r}."
+        )
+    return name
+
+
+def column_for(field: pa.Field, collation: str) -> Column:
+    name, kind = checked_name(field.name), field.type
+    if pa.types.is_decimal(kind) and 0 <= kind.scale <= _MAX_SCALE and kind.scale <= kind.precision <= 38:
+        return column(name, f"decimal({kind.precision},{kind.scale})")
+    if pa.types.is_timestamp(kind):
+        return column(name, "datetime(6)", comment=UTC_COMMENT if kind.tz else "")
+    if kind in _CREATED or is_binary(kind):
+        return column(name, _CREATED.get(kind, "longblob"))
+    return column(name, "longtext", collation)
+
+
+def column(
+    name: str,
+    spelled: str,
+    collation: str | None = None,
+    comment: str = "",
+    nullable: bool = True,
+    filled: bool = False,
+) -> Column:
+    """`spelled` is the type as the catalog has it. `filled` says that the column has a default."""
+    base = re.split(r"[ (]", spelled)[0]
+    sizes = [] if base in ("enum", "set") else [int(size) for size in re.findall(r"\d+", spelled.removeprefix(base))]
+    if base in _INTEGERS:
+        # A display width means nothing to a value.
+        spelled = re.sub(r"\(\d+\)", "", spelled)
+    kind, limits = _kind(base, sizes, "unsigned" in spelled, comment)
+    declared = f"{spelled} COLLATE {collation}" if collation else spelled
+    declared += f" COMMENT '{UTC_COMMENT}'" if base == "datetime" and kind.tz else ""
+    staged, altered = _check(base, sizes, spelled, collation)
+    return Column(described(name, kind, limits, nullable, filled), declared, staged, altered=altered)
+
+
+def _kind(base: str, sizes: list[int], unsigned: bool, comment: str) -> tuple[pa.DataType, dict[bytes, object]]:
+    if base in _INTEGERS:
+        return integer_type(_INTEGERS[base], unsigned=unsigned), {}
+    if base in ("float", "double"):
+        return pa.float32() if base == "float" else pa.float64(), {target.FINITE: ""}
+    if base == "decimal":
+        return (pa.decimal128 if sizes[0] <= 38 else pa.decimal256)(*sizes), {}
+    if base in ("datetime", "timestamp"):
+        zone = "UTC" if base == "timestamp" or comment == UTC_COMMENT else None
+        return pa.timestamp("us", zone), {} if sizes == [6] else {target.TIME_DIGITS: sum(sizes)}
+    if base == "bit":
+        return bit_type(sizes[0]), {}
+    if base in ("date", "year"):
+        return pa.date32() if base == "date" else pa.int16(), {}
+    sized = base in ("char", "varchar", "binary", "varbinary")
+    return pa.binary() if _BYTES.search(base) else pa.string(), {target.MAX_LENGTH: sizes[0]} if sized else {}
+
+
+def _check(base: str, sizes: list[int], spelled: str, collation: str | None) -> tuple[str | None, str | None]:
+    """For the types that change a value even in strict mode: where it waits, and how to tell."""
+    if base in ("float", "double") and len(sizes) == 2:
+        return "double", f"CAST(round({{}}, {sizes[1]}) AS {base}) <> {{}}"
+    if base == "time":
+        return "varchar(64)", f"CAST({{}} AS TIME({sum(sizes)})) <> CAST({{}} AS TIME(6)) OR {{}} NOT REGEXP '{_TIME}'"
+    if base == "year":
+        return "smallint", "{} BETWEEN 1 AND 1900"
+    if base == "binary":
+        return f"varbinary({sizes[0]})", f"length({{}}) <> {sizes[0]}"
+    if base == "enum":
+        # It would take 2 for its second member.
+        return f"longtext COLLATE {collation}", f"{{}} NOT IN {spelled.removeprefix(base).replace('{}', "{' '}")}"
+    return None, None

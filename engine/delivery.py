@@ -37,7 +37,7 @@ class Pass:
 
     @property
     def position(self) -> Position | None:
-        return self.footing.entry and self.footing.entry.position
+        return self.footing.entry.position if self.footing.entry else None
 
     @property
     def mine(self) -> Rows:

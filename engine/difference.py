@@ -81,7 +81,8 @@ class Difference:
         return f"{len(self.missing):,} missing, {len(self.extra):,} extra and {len(self.pairs):,} different rows"
 
     def details(self, columns: list[str]) -> dict[str, JsonValue]:
-        missing, extra, pairs = (each[:SAMPLES].tolist() for each in (self.missing, self.extra, self.pairs))
+        missing, extra = self.missing[:SAMPLES].tolist(), self.extra[:SAMPLES].tolist()
+        pairs = self.pairs[:SAMPLES].tolist()
         source = self.source.texts([*missing, *(pair[0] for pair in pairs)])
         target = self.target.texts([*extra, *(pair[1] for pair in pairs)])
         samples: list[JsonValue] = []

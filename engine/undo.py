@@ -19,7 +19,7 @@ def undoing(this: Pass) -> Iterator[Delivery]:
     plan, table, report = this.plan, this.table, this.report
     if plan.work.source.document.load == "cdc":
         raise LoadError("A change log cannot be wound back, so this load cannot be undone. Restart from the beginning.")
-    origin = this.footing.entry and this.footing.entry.origin
+    origin = this.footing.entry.origin if this.footing.entry else None
     if origin is None or table.schema is None:
         report.note("There is no load to undo.")
         yield Delivery(pa.schema([]), (), Write(pa.schema([]), plan.receipt), lambda: None, ())

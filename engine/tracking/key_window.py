@@ -27,7 +27,7 @@ def dump(value: Floor | None) -> list[str] | None:
 
 
 def parse(saved: list[str] | None) -> Floor | None:
-    return None if saved is None else _PARSERS.get(saved[0], datetime.fromisoformat)(saved[1])  # type: ignore[no-any-return,operator]
+    return None if saved is None else _PARSERS.get(saved[0], datetime.fromisoformat)(saved[1])  # type: ignore[operator]
 
 
 def comparable(name: str, values: pa.Array) -> pa.Array:

@@ -35,4 +35,5 @@ STEPS = {
 
 if __name__ == "__main__":
     STEPS[sys.argv[1]]()
-    load.execute(Plan.model_validate_json(sys.stdin.read()), lambda event: isinstance(event, Committed) and die())
+    plan = Plan.model_validate_json(sys.stdin.read())
+    sys.exit(load.execute(plan, lambda event: isinstance(event, Committed) and die()).error)

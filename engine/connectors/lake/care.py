@@ -9,7 +9,7 @@ from deltalake.exceptions import CommitFailedError
 from engine.connectors.lake import history
 from engine.connectors.lake.parts import parts_of
 from engine.connectors.lake.place import Place, explained
-from engine.connectors.lake.rewrite import removal
+from engine.connectors.lake.rewrite import Action, removal
 from engine.connectors.lake.staging import SMALL, Staging, in_files
 from engine.connectors.lake.types import schema_of
 from engine.errors import LoadError, Stopped
@@ -24,7 +24,7 @@ _LAST_VACUUM = "_loaderui_vacuum"
 
 
 def look_after(table: DeltaTable, place: Place, report: Report) -> None:
-    """The load has been committed, so nothing here may fail it. Whatever is left undone, the next load does."""
+    """`table` is as it was before a load. That is committed, so nothing here may fail it: the next one tries again."""
     try:
         with explained(place.subject):
             _compact(table, place, report)
@@ -34,9 +34,12 @@ def look_after(table: DeltaTable, place: Place, report: Report) -> None:
 
 
 def _compact(table: DeltaTable, place: Place, report: Report) -> None:
-    if sum(f"/{SMALL}-" in uri for uri in table.file_uris()) < SMALL_FILES or table.metadata().partition_columns:
+    if sum(f"/{SMALL}-" in uri for uri in table.file_uris()) + 1 < SMALL_FILES or table.metadata().partition_columns:
         return
+    table.update_incremental()
     small = [part for part in parts_of(table, place) if part.path.startswith(SMALL)]
+    if len(small) < SMALL_FILES:
+        return
     schema = schema_of(table)
     with Staging(place, []) as staging:
         for rows, _ in in_files(batch for part in small for batch in part.batches(place, schema)):
@@ -46,7 +49,7 @@ def _compact(table: DeltaTable, place: Place, report: Report) -> None:
         alone = CommitProperties(history.label(None, None, displaced=False), max_commit_retries=0)
         staging.keep()
         try:
-            actions = [*added, *(removal(part, data_change=False) for part in small)]
+            actions: list[Action] = [*added, *(removal(part, data_change=False) for part in small)]
             table.create_write_transaction(actions, "append", table.schema(), commit_properties=alone)
         except CommitFailedError:
             return
@@ -61,8 +64,9 @@ def _vacuum(table: DeltaTable, place: Place, report: Report) -> None:
         last = table.metadata().created_time // 1000
     if time.time() - last < VACUUM_SECONDS:
         return
-    with place.files.open_output_stream(_LAST_VACUUM) as file:
+    with place.files.open_output_stream(_LAST_VACUUM, buffer_size=64) as file:
         file.write(b"%d" % time.time())
+    table.update_incremental()
     # A full vacuum also takes what killed jobs left behind. Files that are being staged are far too young for it.
     hours = place.settings.retention_days * 24
     if removed := table.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True):

@@ -12,7 +12,7 @@ from engine import marks
 from engine.connectors.lake import care, history
 from engine.connectors.lake.parts import parts_of
 from engine.connectors.lake.place import LOG, Place, explained
-from engine.connectors.lake.rewrite import Keys, Rewrite
+from engine.connectors.lake.rewrite import Action, Keys, Rewrite
 from engine.connectors.lake.staging import Staging, in_files
 from engine.connectors.lake.types import has_local_times, schema_of
 from engine.errors import LoadError, StartOver
@@ -133,7 +133,7 @@ class Commit:
                 for part in parts_of(table, place, write.key[:1]):
                     rewrite.take_from(part, retyped=retyped)
             added = staging.actions()
-            actions = [*added, *rewritten.actions(), *([] if retyped else rewrite.actions())]
+            actions: list[Action] = [*added, *rewritten.actions(), *([] if retyped else rewrite.actions())]
             self._report.tick()
             self._make_room(table, before, retyped)
             staging.keep()
@@ -146,7 +146,7 @@ class Commit:
                 self._partitioned_by,
                 commit_properties=self._properties(rewrite.displaced),
             )
-        place.sync(f"{LOG}/{table.version():020}.json")
+        place.sync(f"{LOG}/{table.version() + 1:020}.json")
         if is_own(write.schema):
             care.look_after(table, place, self._report)
         return Written(staging.rows, rewrite.deleted, len(added) + len(rewritten.actions()))

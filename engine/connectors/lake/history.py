@@ -60,7 +60,9 @@ def _back_to(table: DeltaTable, place: Place, receipt: int) -> Iterator[tuple[in
                     lines = file.read().splitlines()
             except FileNotFoundError:
                 return
-        info = next((json.loads(line)["commitInfo"] for line in lines if line.startswith(b'{"commitInfo"')), {})
+        info = json.loads(next((line for line in lines if line.startswith(b'{"commitInfo"')), "{}")).get(
+            "commitInfo", {}
+        )
         own = json.loads(info.get(_LABEL, "{}"))
         if own.get("format", FORMAT) > FORMAT:
             raise LoadError(f"{place.subject} has receipts of format {own['format']}, from a newer LoaderUI. Upgrade.")

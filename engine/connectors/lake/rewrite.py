@@ -5,11 +5,12 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake.transaction import RemoveAction
+from deltalake.transaction import AddAction, RemoveAction
 
 from engine import marks
 from engine.connectors.lake.parts import Bounds, Part, among, marks_for
@@ -19,6 +20,8 @@ from engine.digests import Digests, Mask, Multiset, concatenate, digest_keys
 from engine.report import Report
 from engine.target import Rows, Write, is_own, rows_of
 from engine.text import is_text
+
+type Action = AddAction | RemoveAction
 
 # Up to this many keys are kept to be held against each file's range. Of more, only the range of each batch is.
 _LISTED_KEYS = 50_000
@@ -31,8 +34,8 @@ class Keys:
     names: tuple[str, ...]
     _digests: list[Digests] = field(default_factory=list)
     _deletes: list[Mask] = field(default_factory=list)
-    _listed: list[int | str] = field(default_factory=list)
-    _ranges: list[tuple[int | str, int | str]] = field(default_factory=list)
+    _listed: list[Any] = field(default_factory=list)
+    _ranges: list[tuple[Any, Any]] = field(default_factory=list)
     _anywhere: bool = False
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -51,7 +54,7 @@ class Keys:
         return bool(self._digests)
 
     @cached_property
-    def _index(self) -> tuple[Multiset, Mask, list[int | str]]:
+    def _index(self) -> tuple[Multiset, Mask, list[Any]]:
         return Multiset(concatenate(self._digests)), np.concatenate(self._deletes), sorted(self._listed)
 
     def may_be_within(self, bounds: Bounds) -> bool:

@@ -87,23 +87,21 @@ class Staging:
         found: list[pq.FileMetaData] = []
         with explained(self._place.subject):
             self._place.make()
-            sink = pa.BufferOutputStream()
-            pq.write_table(
-                table,
-                sink,
-                row_group_size=len(table),
-                use_dictionary=coded,
-                write_statistics=bounded,
-                store_schema=False,
-                store_decimal_as_integer=True,
-                metadata_collector=found,
-            )
-            content = sink.getvalue()
-            with self._place.files.open_output_stream(name) as file:
-                file.write(content if self._place.folder else content.to_pybytes())
+            with self._place.files.open_output_stream(name, buffer_size=1 << 20) as file:
+                pq.write_table(
+                    table,
+                    file,
+                    row_group_size=len(table),
+                    use_dictionary=coded,
+                    write_statistics=bounded,
+                    store_schema=False,
+                    store_decimal_as_integer=True,
+                    metadata_collector=found,
+                )
+                size = file.tell()
             self._place.sync(name)
         statistics = json.dumps(_statistics(found[0], table.schema, bounded))
-        return AddAction(name, content.size, partition, time.time_ns() // 10**6, True, statistics), found[0].num_rows
+        return AddAction(name, size, partition, time.time_ns() // 10**6, True, statistics), found[0].num_rows
 
     def _has_bounds(self, field: pa.Field, coded: list[str]) -> bool:
         if is_text(field.type) or pa.types.is_dictionary(field.type):

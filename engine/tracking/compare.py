@@ -16,8 +16,8 @@ from engine.tracking.compare_difference import Difference
 from engine.tracking.compare_shape import Shape
 from engine.tracking.compare_source import Version, open_file, open_table
 from engine.tracking.compare_summary import summarize
-from engine.tracking.file_reading import own_columns
 from engine.tracking.file_labels import LAST_PROCESS_ID, SOURCE_FILE
+from engine.tracking.file_reading import own_columns
 from engine.tracking.tracker import Changes, Reading, no_rows
 
 
@@ -32,6 +32,9 @@ def track(reading: Reading) -> Iterator[Changes]:
         if not options.preview:
             yield Changes(rows=no_rows(), position=lambda: Position(data=saved, shown={LAST_PROCESS_ID: 0}))
             return
+    if options.action in ("verify", "repair") and reading.discarded:
+        # Column types must stay those that were loaded.
+        saved = {"learned": reading.discarded.data.get("learned")}
     before = Shape.restore(saved["shape"]) if "shape" in saved else None
     reloads = bool(saved.get("reload"))
     if reading.document.files:
@@ -84,7 +87,8 @@ class _Comparison:
         if self._deleted and (report.rejects or self._reading.memo.get("compare rejects")):
             report.warn("No row was deleted, since a rejected row may be one of those that seem to be gone.")
             self._deleted = False
-        report.details["compare"] = summarize(difference) | {"deletes_applied": self._deleted}
+        if self._reading.plan.options.action not in ("verify", "repair"):
+            report.details["compare"] = summarize(difference) | {"deletes_applied": self._deleted}
         for batch in self._in_order(difference.delivered()):
             yield self._complete(batch, deleted=False)
         if self._deleted:

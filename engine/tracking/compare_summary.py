@@ -16,7 +16,7 @@ type Row = list[str | None]
 
 
 def summarize(difference: Difference) -> dict[str, Any]:
-    """A sample has `old`, `new` or both, by `columns`. `marked` has the places of the values that differ."""
+    """A sample has a cell for each of `columns`: its value, or the old and the new one where they differ."""
     changed = np.flatnonzero(difference.replaces >= 0)
     new = np.flatnonzero(difference.differs & (difference.replaces < 0))
     columns = difference.shape.schema.names
@@ -42,12 +42,13 @@ def summarize(difference: Difference) -> dict[str, Any]:
 
 
 def _sample(old: Row | None, new: Row | None, schema: pa.Schema) -> dict[str, Any]:
-    values = zip(old, new, schema.types, strict=True) if old and new else ()
+    cells = [
+        [now] if _plain(was, kind) == _plain(now, kind) else [was, now]
+        for was, now, kind in zip(old or new or (), new or old or (), schema.types, strict=True)
+    ]
     return {
         "kind": "changed" if old and new else "new" if new else "deleted",
-        "old": old and [value and value[:_VALUE_LENGTH] for value in old],
-        "new": new and [value and value[:_VALUE_LENGTH] for value in new],
-        "marked": [place for place, (was, now, kind) in enumerate(values) if _plain(was, kind) != _plain(now, kind)],
+        "cells": [[value and value[:_VALUE_LENGTH] for value in cell] for cell in cells],
     }
 
 

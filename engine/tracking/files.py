@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from engine.pool import connected
 from engine.state import Position
 from engine.tracking.file_labels import FILES_LOADED, LAST_LOAD_TIME
 from engine.tracking.file_reading import read_narrowed, still_written
-from engine.tracking.files_choice import Choice, choose, gone_from_interval, in_interval
+from engine.tracking.files_choice import Choice, choose, choose_to_verify, gone_from_interval, in_interval
 from engine.tracking.files_ledger import Ledger, Record
 from engine.tracking.files_prints import Prints
 from engine.tracking.files_survey import BY_OPERATOR, Standing, instant, survey
@@ -25,13 +26,22 @@ _FILES_LISTED = 100
 
 @contextmanager
 def track(reading: Reading) -> Iterator[Changes]:
-    plan, data = reading.plan, dict(reading.position.data) if reading.position else {}
+    plan = reading.plan
+    verifies = plan.options.action in ("verify", "repair")
+    if verifies:
+        reading = replace(reading, position=reading.discarded, discarded=None)
+    if plan.options.action == "edit":
+        raise LoadError("The position of load: files cannot be edited. Reprocess files, or skip or load one.")
+    data = dict(reading.position.data) if reading.position else {}
     if plan.options.reprocess and reading.position is None:
         raise LoadError("No file has been loaded yet, so there is nothing to reprocess. Run the task first.")
     ledger = _open_ledger(reading)
     with connected("folder", reading.endpoint) as folder:
         standings = survey(folder, ledger, reading.document, plan.options, partial(still_written, reading, folder))
-        chosen = choose(standings, plan.work, plan.options.reprocess)
+        if verifies:
+            chosen = choose_to_verify(standings, ledger, plan.work)
+        else:
+            chosen = choose(standings, plan.work, plan.options.reprocess)
         _tell(reading, ledger, standings, chosen)
         if not chosen:
             yield Changes(rows=no_rows(), position=lambda: _position(ledger, data) if ledger.amended else None)
@@ -44,7 +54,7 @@ def track(reading: Reading) -> Iterator[Changes]:
                 _set_copies_aside(reading, ledger, chosen, narrowed.read, prints)
                 return _position(ledger, _enter(reading, ledger, chosen, narrowed.read, prints, data))
 
-            in_place = not (plan.options.reprocess and plan.options.reprocess.into)
+            in_place = not (verifies or (plan.options.reprocess and plan.options.reprocess.into))
             yield Changes(
                 rows=narrowed.rows,
                 position=position,
@@ -103,7 +113,7 @@ def _enter(
 ) -> dict[str, Any]:
     """Records the files as loaded, and returns the next position's data."""
     now, places = time.time_ns(), _places(chosen, data)
-    for choice in chosen:
+    for choice in (each for each in chosen if each.effect != "check"):
         path = choice.file.path
         record = _loaded(choice, read.files[path], prints.of(path, read.files[path]))
         ledger.amend(record._replace(run=reading.plan.run, loaded_at=now, arrival=places.get(path, record.arrival)))
@@ -154,6 +164,7 @@ def _tell(reading: Reading, ledger: Ledger, standings: list[Standing], chosen: l
         "reprocessed": counts["loaded"] if reprocess else 0,
     }
     report.details["files_read"] = [each.file.path for each in chosen[:_FILES_LISTED]]
+    report.details["files_unlisted"] = max(len(chosen) - _FILES_LISTED, 0)
 
 
 def _some(names: list[str]) -> str:

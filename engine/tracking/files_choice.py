@@ -11,8 +11,8 @@ from engine.tracking.files_ledger import Ledger, Record
 from engine.tracking.files_survey import Standing, within
 
 # first: it was never loaded. add: a new delivery under an old name. replace: its earlier rows go.
-# repeat: its rows are upserted again, since those of its earlier deliveries must stay.
-type Effect = Literal["first", "add", "replace", "repeat"]
+# repeat: its rows are upserted again, since those of its earlier deliveries must stay. check: it is only compared.
+type Effect = Literal["first", "add", "replace", "repeat", "check"]
 
 
 class Choice(NamedTuple):
@@ -34,10 +34,31 @@ def choose(standings: Iterable[Standing], work: Work, reprocess: Reprocess | Non
     else:
         due = (each for each in standings if each.status in ("new", "changed"))
         chosen = [Choice(each.file, each.record, _ordinary(each, work)) for each in due]
-    return sorted(
-        chosen,
-        key=lambda each: (each.arrives, each.file.modified if each.arrives else each.record.arrival, each.file.path),
-    )
+    return _in_order(chosen)
+
+
+def choose_to_verify(standings: list[Standing], ledger: Ledger, work: Work) -> list[Choice]:
+    """All that the target should hold. Rows that the folder cannot account for would pass for extra, and be removed."""
+    chosen = [Choice(each.file, each.record, "check") for each in standings if each.status == "loaded"]
+    chosen += choose(standings, work, None)
+    whole = {
+        each.file.path
+        for each in chosen
+        if each.effect == "replace" or (each.effect, each.record.deliveries) == ("check", 1)
+    }
+    for record in ledger.records().values():
+        if record.deliveries and record.path not in whole:
+            raise LoadError(
+                f"A comparison has no meaning here: the folder no longer has all that was loaded from {record.path}."
+            )
+    return _in_order(chosen)
+
+
+def _in_order(chosen: list[Choice]) -> list[Choice]:
+    def place(each: Choice) -> tuple[bool, int, str]:
+        return each.arrives, each.file.modified if each.arrives else each.record.arrival, each.file.path
+
+    return sorted(chosen, key=place)
 
 
 def in_interval(standings: Iterable[Standing], reprocess: Reprocess) -> list[Standing]:

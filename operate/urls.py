@@ -1,3 +1,14 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern, URLResolver, include, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("", include("operate.views.explore")),
+    path("", include("operate.views.dashboard")),
+    path("", include("operate.views.overview")),
+    path("", include("operate.views.task_details")),
+    path("", include("operate.views.starting")),
+    path("", include("operate.views.run_actions")),
+    path("", include("operate.views.run_details")),
+    path("", include("operate.views.positions")),
+    path("", include("operate.views.targets")),
+    path("", include("operate.views.organise")),
+]

@@ -1,0 +1,80 @@
+"""Tags for the pages of tasks and runs."""
+
+from collections import Counter
+
+from django import template
+from django.urls import NoReverseMatch
+from django.urls import reverse as strict
+from django.utils.html import format_html, format_html_join
+
+from operate.models import JobRun
+from tasks.models import Task
+from tasks.templatetags.ui import STATUSES
+
+register = template.Library()
+
+
+def reverse(name: str, args: list[str]) -> str:
+    try:
+        return strict(name, args=args)
+    except NoReverseMatch:
+        return "/"
+
+
+KIND_ICONS = {"loader": "loader", "mapping": "task", "dynamic": "layers"}
+LOADS = {
+    "full": "Full",
+    "keys": "Incremental keys",
+    "files": "New files",
+    "compare": "Compare",
+    "cdc": "Change capture",
+}
+
+
+@register.filter
+def kind_icon(kind: str) -> str:
+    return KIND_ICONS[kind]
+
+
+@register.filter
+def load_label(load: str) -> str:
+    return LOADS.get(load or "full", load)
+
+
+@register.filter
+def tone(status: str) -> str:
+    return STATUSES[status.lower()][0]
+
+
+@register.simple_tag
+def edit_url(kind: str, name: str) -> str:
+    return reverse("loader_edit" if kind == Task.Kind.LOADER else "task_wizard", args=[name])
+
+
+@register.simple_tag
+def history(runs: list[tuple[int, str]]) -> str:
+    """A strip of recent runs, each a number and a status, with the oldest first."""
+    if not runs:
+        return ""
+    marks = format_html_join("", '<i class="{}" title="Run {}: {}"></i>', ((tone(s), n, s) for n, s in runs))
+    counts = ", ".join(f"{count} {status.lower()}" for status, count in Counter(s for _, s in runs).items())
+    return format_html('<span class="history" role="img" aria-label="{}">{}</span>', counts, marks)
+
+
+@register.filter
+def rate(job: JobRun) -> float | None:
+    """Rows read in a second."""
+    seconds = job.duration.total_seconds() if job.duration else 0
+    return job.read / seconds if seconds else None
+
+
+@register.simple_tag
+def task_tabs(task: Task) -> list[tuple[str, str]]:
+    """The tabs that depend on the kind of task, and on what it reads."""
+    tabs = {
+        ("Documents", "loader_documents"): task.kind == Task.Kind.LOADER,
+        ("Jobs", "task_jobs"): task.kind == Task.Kind.DYNAMIC,
+        ("Files", "task_files"): task.streams.filter(load="files").exists(),
+        ("Schedule", "task_schedule"): True,
+    }
+    return [(label, reverse(name, args=[task.name])) for (label, name), shown in tabs.items() if shown]

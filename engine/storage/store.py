@@ -2,9 +2,15 @@
 
 import os
 from collections.abc import Buffer
+from functools import cache
 from pathlib import Path
 from typing import Protocol
-from uuid import uuid4
+
+from pydantic import ValidationError
+
+from engine.errors import LoadError
+from engine.storage.local import drafted, local_path
+from engine.storage.settings import S3Settings
 
 
 class Store(Protocol):
@@ -28,18 +34,8 @@ class LocalStore:
         return (self._root / name).read_bytes()
 
     def create(self, name: str, content: Buffer) -> None:
-        path = self._root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{uuid4().hex}")
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            # Unlike a rename, a link refuses to replace.
-            path.hardlink_to(draft)
-        finally:
-            draft.unlink(missing_ok=True)
+        with drafted(self._root / name, replace=False) as file:
+            file.write(content)
 
     def names(self, folder: str) -> list[str]:
         return [path.name for path in (self._root / folder).glob("[!.]*")]
@@ -49,4 +45,20 @@ class LocalStore:
 
 
 def open_store(url: str) -> Store:
-    return LocalStore(Path(url))
+    """The other settings of S3 come from variables such as LOADERUI_STATE_ACCESS_KEY, so no plan holds a secret."""
+    if not url.startswith("s3://"):
+        return LocalStore(local_path(url))
+    given = {name: os.environ.get(f"LOADERUI_STATE_{name.upper()}") for name in S3Settings.model_fields}
+    try:
+        settings = S3Settings.model_validate({name: value for name, value in given.items() if value} | {"url": url})
+        settings.credentials()
+    except (ValidationError, LoadError) as error:
+        raise LoadError(f"Check the LOADERUI_STATE_ variables, such as LOADERUI_STATE_ACCESS_KEY: {error}") from None
+    return _s3_store(settings)
+
+
+@cache
+def _s3_store(settings: S3Settings) -> Store:
+    from engine.storage.s3 import S3Store
+
+    return S3Store(settings)

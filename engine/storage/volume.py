@@ -5,6 +5,8 @@ from typing import IO, NamedTuple, Protocol
 
 from engine.errors import LoadError
 
+TIMEOUT_SECONDS = 30
+
 
 class Entry(NamedTuple):
     """For a link, the rest describes what it points at."""

@@ -25,6 +25,8 @@ def choose(
         reason = "Nothing failed or was left unfinished" if request.failed else "No document matches these choices"
         raise CannotStart(f"{reason}, so there is nothing to run.")
     _check_options(request, {job.work.source.document.load for job in chosen})
+    if request.source_file and len(_compared(chosen)) > 1:
+        raise CannotStart("A source file is for one document, and this run compares several. Choose one with --only.")
     if request.reprocess_from:
         return _reprocessable(task, chosen, request.into)
     if request.action == Action.UNDO:
@@ -77,6 +79,11 @@ def _check_options(request: Request, loads: set[str]) -> None:
     for option, (load, given) in needs.items():
         if given and load not in loads:
             raise CannotStart(f"{option} applies to documents with load: {load}, and this run has none.")
+
+
+def _compared(jobs: Sequence[CompiledJob]) -> set[tuple[str, str]]:
+    sources = (job.work.source for job in jobs)
+    return {(each.endpoint.name, each.document.name) for each in sources if each.document.load == "compare"}
 
 
 def _reprocessable(task: Task, jobs: list[CompiledJob], into: str | None) -> list[CompiledJob]:

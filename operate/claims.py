@@ -76,7 +76,7 @@ def _order(run: Run, job: JobRun, scratch: Path) -> str:
 
     if (stream := job.stream) is None:
         return f"tables {json.dumps(opened(job.plan)['endpoint'])}"
-    work = json.loads(job.plan["work"])
+    work = job.plan["work"] | {"steps": json.loads(job.plan["steps"])}
     # The clock keeps numbers rising even after the control database was restored from a backup.
     receipt = max(time.time_ns() // 1000, stream.issued + 1, (stream.seen or 0) + 1)
     Stream.objects.filter(pk=stream.pk).update(issued=receipt)

@@ -1,7 +1,6 @@
 """Sending alerts, through Apprise."""
 
 import logging
-import threading
 from datetime import timedelta
 
 from django.utils import timezone
@@ -13,11 +12,10 @@ from tasks.secrets import decrypt
 
 logger = logging.getLogger(__name__)
 
+SECONDS = 15
 # The waits before each further try. The first is longer than a send can take, so two senders never overlap.
 WAITS = (timedelta(minutes=2), timedelta(minutes=10), timedelta(hours=1))
 _TONES = {Event.FAILURE: "failure", Event.RECOVERY: "success", "test": "info"}
-# Apprise tells why a send failed only in its log, which every thread shares.
-_listening = threading.Lock()
 
 
 def deliver_due() -> None:
@@ -42,9 +40,9 @@ def send(channel: Channel, event: str, title: str, body: str) -> str | None:
         destination = decrypt(channel.destination)
     except Refused as error:
         return str(error)
-    with _listening, apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as log:
-        notifier = apprise.Apprise(asset=apprise.AppriseAsset(app_id="LoaderUI", app_desc="LoaderUI", async_mode=False))
-        tone = apprise.NotifyType(_TONES.get(event, "warning"))
-        if notifier.add(destination) and notifier.notify(body, title, tone, body_format=apprise.NotifyFormat.TEXT):
-            return None
-        return " ".join(log.getvalue().split())[:500] or "The message was not accepted."
+    notifier = apprise.Apprise(asset=apprise.AppriseAsset(app_id="LoaderUI", app_desc="LoaderUI"))
+    if not notifier.add(destination):
+        return "The destination is not understood."
+    tone = apprise.NotifyType(_TONES.get(event, "warning"))
+    result = notifier.notify(body, title, tone, apprise.NotifyFormat.TEXT, timeout=SECONDS, log_level=logging.WARNING)
+    return None if result else " ".join(entry.message for entry in result.logs())[:500] or "There was no answer."

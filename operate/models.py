@@ -185,7 +185,7 @@ class JobRun(Timed):
     details = models.JSONField(default=dict)
     position_before = models.JSONField(default=dict)
     position_after = models.JSONField(default=dict)
-    plan = models.JSONField(default=dict, help_text="`work` (JSON text, less secrets), `options` and `terms`.")
+    plan = models.JSONField(default=dict, help_text="`work` less secrets, `options` and `terms`.")
     log = models.TextField(blank=True)
 
     class Meta:
@@ -315,6 +315,10 @@ class Worker(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def process(self) -> str:
+        return self.name.rsplit(":", 2)[1]
 
     @property
     def is_alive(self) -> bool:

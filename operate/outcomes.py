@@ -10,7 +10,7 @@ from django.utils import timezone
 from engine.events import Committed, Progress, Result
 from operate import alerts, planning
 from operate.attempt import LOG_CHARACTERS, Terms, failure, log_line
-from operate.models import SUCCEEDED, UNDOABLE, Action, JobRun, Receipt, Reject, Run, Status, Stream
+from operate.models import SUCCEEDED, UNDOABLE, Action, JobRun, Receipt, Reject, Run, Status, Stream, TaskState
 from operate.request import CannotStart
 
 logger = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def finish(job: JobRun, result: Result, *, landed: bool = False, ended: datetime
         warned = result.status == "Completed" and job.landed and any(note["warning"] for note in job.notes)
         changes |= {"status": Status.WARNING if warned else result.status, "ended": ended}
     if not _held(job).update(**changes, log=_storable(log[-LOG_CHARACTERS:])):
-        return None
+        return
     logger.info("run=%s job=%s %s: %s %s", job.run_id, job.pk, job.name, changes["status"], result.error or "")
     if changes["status"] != Status.RETRYING:
         job.landed = changes["landed"]
@@ -107,6 +107,9 @@ def record_commit(job: JobRun, commit: Committed) -> None:
         return
     own = commit.job == job.uid
     run = job.run if own else Run.objects.filter(task=job.run.task_id, number=commit.run, jobs__uid=commit.job).first()
+    if not own:
+        # After a restore, the target may know runs that the control database does not.
+        TaskState.objects.filter(task=job.run.task_id, last_number__lt=commit.run).update(last_number=commit.run)
     if commit.action == Action.UNDO:
         loads = Receipt.objects.filter(stream=job.stream_id, action__in=UNDOABLE, undone=False)
         Receipt.objects.filter(pk__in=loads.order_by("-number").values("pk")[:1]).update(undone=True)

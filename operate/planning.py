@@ -137,9 +137,11 @@ def _plan(task: Task, request: Request, job: CompiledJob) -> dict[str, Any]:
     if terms["pre_command"] or terms["post_command"]:
         terms["parameters"] = dict(job.values)
     options = request.options_for(job.work).model_copy(update={"modified_after": job.modified_after})
+    work = job.work.without_secrets().model_dump(mode="json")
     return {
-        # As text, since PostgreSQL reorders the keys of JSON, and the order of a step's columns matters.
-        "work": job.work.without_secrets().model_dump_json(),
+        "work": work,
+        # Again as text, since PostgreSQL reorders the keys of JSON, and the order of a step's columns matters.
+        "steps": json.dumps(work["steps"]),
         "options": options.model_dump(mode="json"),
         "terms": terms,
         "task": task.uid,

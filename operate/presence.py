@@ -46,6 +46,10 @@ def has_died(name: str) -> bool:
     return False
 
 
+def living() -> list[str]:
+    return [lock.parent.name for lock in _folder().glob(f"*/{_LOCK}") if not has_died(lock.parent.name)]
+
+
 def sweep() -> None:
     """Remove what dead processes spilled. Their locks stay for a day, as proof of their death."""
     for folder in _folder().glob("*"):

@@ -16,7 +16,7 @@ from operate.claims import Claim
 from operate.crew import Crew
 from operate.models import JobRun, Run, Worker
 from operate.outcomes import HANDED_BACK
-from operate.presence import Presence, sweep
+from operate.presence import Presence, has_died, sweep
 from operate.processes import Tethered, close_engines, own_environment, python
 from operate.turn import turn
 
@@ -130,6 +130,7 @@ class Station:
     def _errands(self) -> None:
         scheduler.notice_overdue(timezone.now())
         streams.match_changed()
+        Worker.objects.filter(pk__in=[each.name for each in Worker.objects.all() if has_died(each.name)]).delete()
         sweep()
         captures.release_due()
 

@@ -29,7 +29,7 @@ class Messages:
         """The big-endian unsigned number at each place."""
         count = max(self.buffer.size - width + 1, 0)
         everywhere: NDArray[Any] = np.ndarray((count,), f">u{width}", self.buffer, strides=(1,))
-        return everywhere[places].astype(np.int64)
+        return np.asarray(everywhere[places], np.int64)
 
     def slices(self, starts: Integers, ends: Integers, chosen: pa.Array) -> pa.LargeBinaryArray:
         """The chosen ones of some ascending ranges. Viewing the gaps as values too lets Arrow do the copying."""

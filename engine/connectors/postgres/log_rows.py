@@ -17,6 +17,7 @@ from engine.connectors.postgres import types
 from engine.connectors.postgres.log_decode import Mask
 from engine.connectors.postgres.log_table import CapturedTable
 from engine.connectors.postgres.session import Session, literal
+from engine.connectors.sql.reading import reading
 from engine.connectors.sql.select import quote
 from engine.digests import digest_rows, last_of_each
 from engine.document import Document
@@ -171,7 +172,7 @@ class RowMaker:
         if self._filter and not deleted.all():
             live = np.flatnonzero(~deleted)
             rows = f"{self._values(text.take(live), self._tested)} AS {quote(self._table.relation.name)}"
-            with self._session.reading("BEGIN READ ONLY"):
+            with reading(self._session, "BEGIN READ ONLY", self._report):
                 query = f"SELECT {_PLACE} FROM {rows} WHERE ({self._filter}\n) IS NOT TRUE"
                 for found in self._session.stream(query):
                     out[live[found.column(0).to_numpy()]] = True

@@ -11,4 +11,10 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("", include("operate.views.positions")),
     path("", include("operate.views.targets")),
     path("", include("operate.views.organise")),
+    path("", include("operate.views.alerts")),
+    path("", include("operate.views.workers")),
+    path("", include("operate.views.advanced_run")),
+    path("", include("operate.views.applications")),
+    path("", include("operate.views.files")),
+    path("", include("operate.views.rejects")),
 ]

@@ -24,6 +24,7 @@ from tasks.definitions import (
     Schedule,
     TaskDefinition,
 )
+from tasks.errors import Refused
 
 
 class Named(models.Model):
@@ -81,6 +82,14 @@ class ConnectionPoint(Named):
     @property
     def secrets(self) -> dict[str, str]:
         return json.loads(secrets.decrypt(self.sealed_secrets)) if self.sealed_secrets else {}
+
+    @property
+    def readable_secrets(self) -> dict[str, str]:
+        """Secrets that the key cannot open must not stand in the way of entering them again."""
+        try:
+            return self.secrets
+        except Refused:
+            return {}
 
     def endpoint(self, *, with_secrets: bool = True) -> Endpoint:
         known = self.secrets if with_secrets else {}
@@ -232,3 +241,7 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.action} {self.kind} {self.name}"
+
+    @property
+    def is_a_sentence(self) -> bool:
+        return "\n" not in self.difference and not self.difference.startswith(("+", "-"))

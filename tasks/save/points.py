@@ -1,9 +1,7 @@
 """Connection points and their documents."""
 
 import json
-from contextlib import suppress
-from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
+import re
 
 from pydantic import SecretStr
 
@@ -35,17 +33,11 @@ def endpoint_of(definition: PointDefinition, existing: ConnectionPoint | None = 
     """The settings, checked, with their secrets apart. An omitted secret stays, and an empty one is removed."""
     if definition.kind is None:
         raise Refused("It does not exist here, so it needs a kind and a url.", "kind")
-    kept: dict[str, str] = {}
-    if existing and existing.kind == definition.kind:
-        # Secrets that the key cannot open must not stand in the way of entering them again.
-        with suppress(Refused):
-            kept = existing.secrets
-    given = {
-        key: value
-        for key, value in (kept | _with_password_apart(definition.settings)).items()
-        if value not in (None, "")
-    }
+    kept = existing.readable_secrets if existing and existing.kind == definition.kind else {}
+    given = {key: value for key, value in (kept | definition.settings).items() if value not in (None, "")}
     settings = parse(CONNECTORS[definition.kind].settings, given)
+    if re.match(r"\w+://[^/@]*:[^@]*@", settings.url) and not re.match(r"\w+://[^/@]*:\d*/", settings.url):
+        raise Refused("url is shown and exported, so it must not hold a password. Give that in password.", "url")
     check_place(definition.kind, settings.url)
     hidden = {key: value.get_secret_value() for key, value in settings if isinstance(value, SecretStr)}
     shown = {key: value for key, value in spelled(settings).items() if key not in hidden}
@@ -64,7 +56,8 @@ def save_point(
         spec = {key: value for key, value in spelled(definition).items() if key in PointDefinition.model_fields}
         spec = {key: value for key, value in spec.items() if key != "documents"} | endpoint.settings
         # Whether a given secret is the stored one is itself a secret.
-        if spec != row.spec or _with_password_apart(definition.settings).keys() - endpoint.settings.keys():
+        has_secret = definition.settings.keys() - endpoint.settings.keys() or definition.settings["url"] != spec["url"]
+        if spec != row.spec or has_secret:
             require(user, ADMIN, "change a connection point")
         check_free(ConnectionPoint.objects.all(), row, definition.name)
         if existing and definition.name != row.name:
@@ -134,35 +127,9 @@ def _follow_rename(change: Change, user: Actor, row: ConnectionPoint | Document,
 
 def _seal(row: ConnectionPoint, new: dict[str, str]) -> str:
     """Store the secrets, and say which of them changed."""
-    try:
-        old = row.secrets
-    except Refused:
-        if not new:
-            return ""
-        old = {}
+    old = row.readable_secrets
     if old != new:
         row.sealed_secrets = secrets.encrypt(json.dumps(new)) if new else ""
     return "\n".join(
         f"{'+' if key in new else '-'} {key}: (secret)" for key in old | new if old.get(key) != new.get(key)
     )
-
-
-def _with_password_apart(settings: dict[str, Any]) -> dict[str, Any]:
-    """Addresses are often copied with their password in them, and an address is shown and exported."""
-    url = settings.get("url")
-    if not isinstance(url, str) or "://" not in url:
-        return settings
-    try:
-        parts = urlsplit(url)
-        parts.port  # noqa: B018 - a password with a slash in it shows only as a bad port.
-    except ValueError:
-        if "," not in url.partition("://")[2].partition("/")[0]:
-            raise Refused("url is not a valid address. Give a password in its own setting.", "url") from None
-        parts = urlsplit(url)
-    if any("password" in key.lower() for key in parse_qs(parts.query)):
-        raise Refused("url must not carry a password. Give it in its own setting.", "url")
-    if parts.password is None:
-        return settings
-    credentials, _, host = parts.netloc.rpartition("@")
-    bare = url.replace(parts.netloc, f"{credentials.partition(':')[0]}@{host}", 1)
-    return settings | {"url": bare, "password": settings.get("password") or unquote(parts.password)}

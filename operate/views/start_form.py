@@ -10,8 +10,8 @@ from tasks.models import Task
 from tasks.ui import show_when
 
 EARLIER_ROWS = {
-    "remove": "Remove the rows that they loaded earlier",
-    "keep": "Keep those rows, and add the source's again",
+    "remove": "Remove them",
+    "keep": "Keep them, and add the source's rows again",
 }
 
 
@@ -44,7 +44,7 @@ class StartForm(forms.Form):
             )
         if any(_may_append(job) for job in self.tracked):
             earlier_rows = forms.ChoiceField(
-                label="Where there is no primary key to match rows by",
+                label="Loads without a primary key only append. What about their earlier rows?",
                 choices=EARLIER_ROWS,
                 widget=forms.RadioSelect,
                 required=False,

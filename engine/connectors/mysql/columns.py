@@ -6,6 +6,7 @@ import pyarrow as pa
 from pymysql.constants import FIELD_TYPE as TYPE
 
 from engine import target
+from engine.columns import MAX_PRECISION
 from engine.connectors.mysql.types import bit_type, integer_type
 from engine.connectors.sql.dialect import Column, described
 from engine.errors import LoadError
@@ -33,7 +34,6 @@ _CREATED = {
     **dict.fromkeys((pa.date32(), pa.date64()), "date"),
 }
 _MAX_SCALE = 30
-_TIME = "^-?[0-9]+:[0-9]+(:[0-9]+([.][0-9]{1,6}0*)?)?$"
 
 
 def checked_name(name: str) -> str:
@@ -47,7 +47,7 @@ def checked_name(name: str) -> str:
 
 def column_for(field: pa.Field, collation: str) -> Column:
     name, kind = checked_name(field.name), field.type
-    if pa.types.is_decimal(kind) and 0 <= kind.scale <= _MAX_SCALE and kind.scale <= kind.precision <= 38:
+    if pa.types.is_decimal(kind) and 0 <= kind.scale <= _MAX_SCALE and kind.scale <= kind.precision <= MAX_PRECISION:
         return column(name, f"decimal({kind.precision},{kind.scale})")
     if pa.types.is_timestamp(kind):
         return column(name, "datetime(6)", comment=UTC_COMMENT if kind.tz else "")
@@ -83,7 +83,7 @@ def _kind(base: str, sizes: list[int], unsigned: bool, comment: str) -> tuple[pa
     if base in ("float", "double"):
         return pa.float32() if base == "float" else pa.float64(), {target.FINITE: ""}
     if base == "decimal":
-        return (pa.decimal128 if sizes[0] <= 38 else pa.decimal256)(*sizes), {}
+        return pa.decimal128(*sizes) if sizes[0] <= MAX_PRECISION else pa.string(), {}
     if base in ("datetime", "timestamp"):
         zone = "UTC" if base == "timestamp" or comment == UTC_COMMENT else None
         return pa.timestamp("us", zone), {} if sizes == [6] else {target.TIME_DIGITS: sum(sizes)}
@@ -100,7 +100,9 @@ def _check(base: str, sizes: list[int], spelled: str, collation: str | None) -> 
     if base in ("float", "double") and len(sizes) == 2:
         return "double", f"CAST(round({{}}, {sizes[1]}) AS {base}) <> {{}}"
     if base == "time":
-        return "varchar(64)", f"CAST({{}} AS TIME({sum(sizes)})) <> CAST({{}} AS TIME(6)) OR {{}} NOT REGEXP '{_TIME}'"
+        return "varchar(64)", f"{{}} NOT REGEXP '^-?[0-9]+:[0-9]+(:[0-9]+{_fraction(sum(sizes))})?$'"
+    if base == "decimal" and sizes[0] > MAX_PRECISION:
+        return "longtext", f"{{}} NOT REGEXP '^-?(0|[1-9][0-9]*){_fraction(sizes[1])}$'"
     if base == "year":
         return "smallint", "{} BETWEEN 1 AND 1900"
     if base == "binary":
@@ -109,3 +111,7 @@ def _check(base: str, sizes: list[int], spelled: str, collation: str | None) -> 
         # It would take 2 for its second member.
         return f"longtext COLLATE {collation}", f"{{}} NOT IN {spelled.removeprefix(base).replace('{}', "{' '}")}"
     return None, None
+
+
+def _fraction(digits: int) -> str:
+    return f"([.][0-9]{{0,{digits}}}0*)?"

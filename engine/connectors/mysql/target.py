@@ -13,7 +13,7 @@ from xxhash import xxh3_128_hexdigest
 from engine import marks
 from engine.connectors.mysql import MysqlSettings, catalog, columns, types, values
 from engine.connectors.mysql.session import WRITING_MODE, Session, literal, quote
-from engine.connectors.sql.dialect import Column, Dialect, Place, Shape
+from engine.connectors.sql.dialect import KEY_INDEX, Column, Dialect, Place, Shape
 from engine.connectors.sql.select import select
 from engine.connectors.sql.target import SqlTarget
 from engine.errors import LoadError
@@ -110,7 +110,7 @@ class MysqlDialect(Dialect):
             "coalesce(column_default, 'NULL') <> 'NULL' OR extra REGEXP 'auto_increment|generated' "
             f"FROM information_schema.columns WHERE {catalog.about(place)} ORDER BY ordinal_position"
         )
-        found = {row[0]: columns.column(*row[:4], bool(row[4]), bool(row[5])) for row in listed}
+        found = {row[0]: columns.column(*row) for row in listed}
         comment = next((row[3] for row in listed if row[0] == marks.LOAD_ID), "")
         indexes = catalog.indexes(self._session, place)
         identity = comment.removeprefix(_IDENTITY)[:64] if comment.startswith(_IDENTITY) else ""
@@ -149,7 +149,13 @@ class MysqlDialect(Dialect):
         self.execute("COMMIT; DO release_all_locks(); SET autocommit = 1, wait_timeout = DEFAULT")
 
     def change_type(self, place: Place, column: Column, *, emptied: bool) -> None:
-        self.execute(f"ALTER TABLE {self.name(place)} MODIFY {self.definition(column)}")
+        """Text is indexed by its beginning only, so a key's index goes, and the next upsert makes it anew."""
+        dropped = "".join(
+            f"DROP INDEX {quote(index)}, "
+            for index, key in catalog.indexes(self._session, place).items()
+            if index.startswith(KEY_INDEX) and column.field.name in key
+        )
+        self.execute(f"ALTER TABLE {self.name(place)} {dropped}MODIFY {self.definition(column)}")
 
     def update(self, table: str, values: Mapping[str, str], match: str) -> int:
         assignments = ", ".join(f"t.{name} = {value}" for name, value in values.items())

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pymysql.constants import FIELD_TYPE as TYPE
 from pymysql.constants import FLAG
 
+from engine.columns import MAX_PRECISION
 from engine.connectors.mysql.session import Session, quote
 from engine.errors import LoadError
 from engine.report import Report
@@ -95,7 +96,7 @@ def _kind(field: Any) -> pa.DataType:
     if code in (TYPE.DECIMAL, TYPE.NEWDECIMAL):
         # The length counts the point and the sign.
         precision = max(field.length - (field.scale > 0) - (not unsigned), field.scale, 1)
-        return pa.decimal128(precision, field.scale) if precision <= 38 else pa.string()
+        return pa.decimal128(precision, field.scale) if precision <= MAX_PRECISION else pa.string()
     return _FIXED.get(code, pa.binary() if field.charsetnr == _BINARY_CHARSET else pa.string())
 
 

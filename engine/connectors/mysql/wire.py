@@ -75,7 +75,7 @@ def _join(block: bytearray, position: int) -> int:
 def _columns(block: bytearray, starts: list[int], width: int) -> list[pa.Array]:
     content, count = np.frombuffer(block, np.uint8), len(starts)
     position = np.array(starts, np.int32) + _HEADER
-    every_other = pa.array(np.arange(0, 2 * count, 2, np.int32))
+    every_other = pa.array(np.arange(0, 2 * count, 2, dtype=np.int32))
     columns = []
     for _ in range(width):
         first = content[position]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from engine import target
+from engine.columns import MAX_PRECISION
 from engine.connectors.postgres.types import NATIVE, TYPMOD_OFFSET, arrow_type
 from engine.connectors.sql.dialect import Column, described
 from engine.errors import LoadError
@@ -43,7 +44,7 @@ def declaration_for(kind: pa.DataType) -> Declaration:
     kind = pa.decimal128(20, 0) if kind == pa.uint64() else kind
     if kind in _CREATED:
         return Declaration(_CREATED[kind][1], _CREATED[kind][0])
-    if pa.types.is_decimal(kind) and 0 <= kind.scale <= kind.precision <= 38:
+    if pa.types.is_decimal(kind) and 0 <= kind.scale <= kind.precision <= MAX_PRECISION:
         typmod = (kind.precision << 16) + kind.scale + TYPMOD_OFFSET
         return Declaration(f"numeric({kind.precision},{kind.scale})", "numeric", typmod)
     if pa.types.is_timestamp(kind) and kind.tz:
@@ -69,7 +70,7 @@ def column(name: str, declaration: Declaration, nullable: bool = True, has_defau
     if base in NATIVE or pa.types.is_decimal(kind):
         return Column(field, declared)
     # A size makes PostgreSQL round or cut, as in numeric(10,2)[] and interval(0). The cast alone finds what is invalid.
-    altered = f"{{}}::{declared} IS NULL AND {{}} IS NOT NULL"
+    altered = f"num_nulls({{}}::{declared}) > num_nulls({{}})"
     if base == "numeric":
         altered = f"{{}}::{declared} <> {{}}::numeric OR {{}} ~ '^0[0-9]'"
     elif typmod >= 0:

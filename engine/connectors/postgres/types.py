@@ -8,6 +8,7 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from engine.columns import MAX_PRECISION
 from engine.connectors.postgres.session import Session
 from engine.connectors.sql.select import chosen_columns, quote, text_columns
 from engine.document import Document
@@ -117,7 +118,7 @@ def arrow_type(base: str, typmod: int) -> pa.DataType:
     if base == "money":
         return pa.decimal128(_MONEY_DIGITS, typmod)
     precision, scale = divmod(typmod - TYPMOD_OFFSET, 1 << 16)
-    if base == "numeric" and scale <= precision <= 38:
+    if base == "numeric" and scale <= precision <= MAX_PRECISION:
         return pa.decimal128(precision, scale)
     return NATIVE.get(base, pa.string())
 

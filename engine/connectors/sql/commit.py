@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest
 
 from engine import marks
-from engine.connectors.sql.dialect import Column, Dialect, Place, Shape
+from engine.connectors.sql.dialect import KEY_INDEX, Column, Dialect, Place, Shape
 from engine.connectors.sql.receipts import OVERTAKEN, Receipt, Receipts
 from engine.connectors.sql.stage import Stage, copy
 from engine.errors import LoadError, StartOver
@@ -47,23 +47,28 @@ class Commit:
 
     def run(self, rows: pa.RecordBatchReader, ready: Callable[[], None]) -> Written:
         database = self._database
-        self._found.receipts.create()
+        if database.copies_in_place:
+            # Creating it commits, which would take the copied rows along.
+            self._found.receipts.create()
         database.begin()
         self._receive(rows)
         ready()
+        self._found.receipts.create()
         if self._found.shape:
             database.claim(self._place, to_alter=self._alters(self._found.shape))
         database.take_turn(self._table, self._found.stream)
         self._report.tick()
         shape = self._still_as_found()
         retyped = self._reshape(shape)
-        made = shape or database.shape(self._place)
+        made = database.shape(self._place) if shape is None or self._alters(shape) else shape
         assert made
         try:
+            if (index := self._index()) and index not in made.indexes:
+                database.create_index(self._place, index, [self._columns[name] for name in self._write.key])
             written = self._apply(made.identity, retyped)
         except BaseException:
             if shape is None and not database.transactional_ddl:
-                self._take_back_creation(made)
+                self._take_back_creation(made.identity)
             raise
         if retyped and not database.transactional_ddl:
             self._finish_retyping(retyped)
@@ -77,7 +82,7 @@ class Commit:
         """The name of the index by which an upsert finds its rows in a table that the product made."""
         if not (self._own and self._write.key) or self._empties:
             return None
-        return "_loader_key_" + xxh3_64_hexdigest("\0".join([self._place.name, *self._write.key]).encode())
+        return KEY_INDEX + xxh3_64_hexdigest("\0".join([self._place.name, *self._write.key]).encode())
 
     def _alters(self, shape: Shape) -> bool:
         index = self._index()
@@ -144,8 +149,6 @@ class Commit:
                 retyped.append(column)
                 if not database.transactional_ddl:
                     database.change_type(self._place, self._holding_both(shape.columns[name], column), emptied=False)
-        if (index := self._index()) and not (shape and index in shape.indexes):
-            database.create_index(self._place, index, [self._columns[name] for name in self._write.key])
         return retyped
 
     def _holding_both(self, old: Column, new: Column) -> Column:
@@ -216,13 +219,14 @@ class Commit:
             if self._own and name not in filled and HAS_DEFAULT not in (column.field.metadata or {})
         ]
 
-    def _take_back_creation(self, made: Shape) -> None:
+    def _take_back_creation(self, identity: str) -> None:
         database = self._database
         database.close()
         with suppress(LoadError):
             database.take_turn(self._table)
             # A commit whose answer was lost may have gone through, and so may another stream's.
-            if self._found.receipts.is_unused(made.identity) and database.shape(self._place) == made:
+            shape = database.shape(self._place)
+            if shape and shape.identity == identity and self._found.receipts.is_unused(identity):
                 database.execute(f"DROP TABLE {self._table}")
 
     def _finish_retyping(self, columns: list[Column]) -> None:

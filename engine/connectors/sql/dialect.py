@@ -12,6 +12,7 @@ from engine import target
 from engine.connectors.sql.select import quote
 
 STAGE = "_loader_stage"
+KEY_INDEX = "_loader_key_"
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def described(
     name: str, kind: pa.DataType, limits: Mapping[bytes, object], nullable: bool = True, has_default: bool = False
 ) -> pa.Field:
     facts = {**limits, **({target.HAS_DEFAULT: ""} if has_default else {})}
-    return pa.field(name, kind, nullable, {key: str(value) for key, value in facts.items()} or None)
+    return pa.field(name, kind, bool(nullable), {key: str(value) for key, value in facts.items()} or None)
 
 
 class Dialect(ABC):

@@ -68,7 +68,7 @@ def window(
     at_or_past: Callable[[str, Floor], str | None],
 ) -> str | None:
     """The condition for the selection's floors. `at_or_past` gives None where a floor does not suit its column."""
-    terms = []
+    terms: list[str] = []
     for key, floor in selection.floors.items():
         name = match_name(key, names)
         if name is None or (term := at_or_past(name, floor)) is None:

@@ -38,7 +38,7 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
     if mode != "rwc" and not path.is_file():
         raise LoadError(f"There is no file {path}. Check the path.")
     address = f"{path.absolute().as_uri()}?mode={mode}"
-    connection = sqlite3.connect(address, BUSY_SECONDS, uri=True, autocommit=True, check_same_thread=False)
+    connection = sqlite3.connect(address, timeout=BUSY_SECONDS, uri=True, autocommit=True, check_same_thread=False)
     # Otherwise a misspelt column in double quotes is taken for text.
     connection.setconfig(sqlite3.SQLITE_DBCONFIG_DQS_DML, False)
     return connection

@@ -107,7 +107,7 @@ def _query(
         if isinstance(floor, date):
             bound[parameter] = sql.day_before(floor)
             return f"{column} >= :{parameter} OR date({column}) IS NOT substr({column}, 1, 10)"
-        if promised[name] == pa.string() or abs(floor) >= 2**63:
+        if promised[name] == pa.string() or not -(2**63) <= floor < 2**63:
             return None
         bound[parameter] = round_down(floor) if isinstance(floor, Decimal) else floor
         return f"{column} >= :{parameter}"

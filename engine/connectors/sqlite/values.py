@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from engine.columns import MAX_PRECISION
 from engine.errors import LoadError
 
 # A double keeps this many decimal digits.
@@ -33,7 +34,7 @@ def declared_type(declared: str) -> pa.DataType:
     ):
         if re.search(words, declared):
             return kind
-    if (sized := _DECIMAL.fullmatch(declared)) and int(sized[2] or 0) < int(sized[1]) <= 38:
+    if (sized := _DECIMAL.fullmatch(declared)) and int(sized[2] or 0) < int(sized[1]) <= MAX_PRECISION:
         return pa.decimal128(int(sized[1]), int(sized[2] or 0))
     return pa.null()
 

@@ -1,0 +1,220 @@
+"""What the SQL databases promise as targets, beyond the contract."""
+
+from datetime import datetime
+from decimal import Decimal
+from threading import Event, Timer
+
+import pytest
+
+from engine.errors import LoadError, Stopped
+from engine.pool import connected
+from engine.report import Report
+from engine.target import Rows
+from tests.connectors.systems import deleting
+
+
+def test_someone_elses_table_is_loaded_as_it_is(database):
+    database.execute(
+        "CREATE TABLE t (id integer PRIMARY KEY, name varchar(9), note varchar(9) NOT NULL DEFAULT 'none');"
+        "INSERT INTO t VALUES (1, 'old', 'kept'), (2, 'old', 'gone')"
+    )
+    writer = database.writer("T")
+
+    written = writer.put(deleting({"ID": [1, 2, 3], "name": ["new", None, "new"]}, False, True, False), key=("id",))
+
+    assert (written.rows, written.deleted, writer.look(lambda table: table.primary_key)) == (2, 1, ("id",))
+    assert database.native.rows("SELECT * FROM t ORDER BY id") == [(1, "new", "kept"), (3, "new", "none")]
+    assert writer.put({"id": [3, 4]}, key=("id",)).rows == 2
+    writer.put({"id": [3]}, clear=Rows())
+    assert database.native.rows("SELECT * FROM t") == [(3, None, "none")]
+
+
+def test_a_broken_constraint_fails_the_whole_load(database):
+    database.execute("CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t VALUES (9)")
+    writer = database.writer()
+
+    with pytest.raises(LoadError, match="(?i)unique|duplicate") as raised:
+        writer.put({"id": [1, 2, 2]}, clear=Rows())
+
+    assert not raised.value.transient
+    assert (database.rows(), writer.look(lambda table: table.receipt)) == ([(9,)], None)
+
+
+def test_a_value_that_does_not_fit_is_rejected_and_never_rounded(server):
+    server.execute(
+        f"CREATE TABLE t (n numeric(10,2), s varchar(3), i int, at {'datetime' if server.kind == 'mysql' else 'timestamp(0)'})"
+    )
+    fits = {"n": Decimal("1.230"), "s": "abc", "i": 1.0, "at": datetime(2026, 1, 1)}
+    unfit = {"n": Decimal("1.235"), "s": "abc ", "i": 1.5, "at": datetime(2026, 1, 1, 0, 0, 0, 1)}
+    rows, report = [fits, *(fits | {name: value} for name, value in unfit.items())], Report(max_rejects=4)
+
+    server.writer().put({name: [row[name] for row in rows] for name in fits}, report=report)
+
+    assert [reject.column for reject in report.rejects] == [*unfit]
+    assert server.native.rows("SELECT * FROM t") == [tuple(fits.values())]
+
+
+@pytest.mark.parametrize(
+    ("kind", "declared", "fits", "unfit"),
+    [
+        ("postgres", "numeric(10,2)[]", "{1.2}", "{1.235}"),
+        ("postgres", "interval(0)", "1 day", "0.5 seconds"),
+        ("postgres", "numeric(50,1)", "1.5", "1.55"),
+        ("postgres", "numeric", "1e-40", "007"),
+        ("postgres", "uuid", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", "a0"),
+        ("postgres", "money", Decimal("1.25"), Decimal("1.255")),
+        ("postgres", "text", "a", "a\0"),
+        ("mysql", "float(5,2)", 1.25, 1.125),
+        ("mysql", "float", 0.5, 0.1 + 0.2),
+        ("mysql", "double", 1e300, float("nan")),
+        ("mysql", "time", "-100:00:01", "10:00:00.5"),
+        ("mysql", "decimal(50,1)", "1.50", "1.55"),
+        ("mysql", "year", 2026, 26),
+        ("mysql", "binary(2)", b"ab", b"a"),
+        ("mysql", "enum('a','it''s')", "it's", "1"),
+        ("mysql", "tinyint unsigned", 255, 256),
+        ("mysql", "text character set latin1", "é", "😀"),
+        ("sqlite", "numeric(10,2)", Decimal("1.25"), Decimal("1.235")),
+        ("sqlite", "decimal(30,2)", Decimal("1234567890123.25"), Decimal("12345678901234567.25")),
+        ("sqlite", "string", "19.90", "007"),
+        ("sqlite", "integer", "7", "007"),
+    ],
+)
+def test_a_column_never_changes_a_value(system_of, kind, declared, fits, unfit):
+    database = system_of(kind)
+    database.execute(f"CREATE TABLE t (amount {declared})")
+    writer = database.writer()
+    writer.put({"amount": [fits, None]})
+
+    with pytest.raises(LoadError, match="amount") as raised:
+        writer.put({"amount": [unfit]})
+
+    assert not raised.value.transient
+    assert len(database.rows()) == 2
+
+
+def test_pre_and_post_sql_share_the_loads_transaction(database):
+    database.execute("CREATE TABLE audit (step varchar(9), n integer)")
+    writer = database.writer()
+    pre, post = (
+        f"DELETE FROM audit WHERE step = '{step}'; INSERT INTO audit SELECT '{step}', count(*) FROM t;"
+        for step in ("pre", "post")
+    )
+
+    with pytest.raises(LoadError, match="Post SQL failed.*gone"):
+        writer.put({"id": [1]}, pre_sql=pre, post_sql="DELETE FROM audit; DELETE FROM gone")
+    assert writer.look(lambda table: (table.schema, table.receipt)) == (None, None)
+
+    writer.put({"id": [1]})
+    writer.put({"id": [2, 3]}, pre_sql=pre, post_sql=post)
+    with pytest.raises(LoadError, match="Post SQL"):
+        writer.put({"id": [4]}, pre_sql=pre, post_sql="DELETE FROM gone")
+    assert database.rows("audit") == [("post", 3), ("pre", 1)]
+    assert database.rows() == [(1,), (2,), (3,)]
+
+
+def test_a_script_that_commits_never_parts_rows_from_their_receipt(database):
+    writer = database.writer()
+
+    writer.put({"id": [1]}, pre_sql="COMMIT", post_sql="COMMIT")
+
+    assert (database.rows(), writer.look(lambda table: table.receipt)) == ([(1,)], writer.receipt)
+
+
+def test_a_failed_change_of_type_keeps_the_old_values(database):
+    writer = database.writer()
+    writer.put({"v": [1.5]})
+
+    with pytest.raises(LoadError):
+        writer.put({"v": [5]}, clear=Rows(), post_sql="DELETE FROM gone")
+
+    assert [float(value) for (value,) in database.rows()] == [1.5]
+
+
+def test_a_receipt_of_a_newer_format_is_refused(database):
+    writer = database.writer()
+    writer.put({"id": [1]})
+    database.execute("UPDATE _loader_receipts SET format = format + 1")
+
+    with pytest.raises(LoadError, match="newer LoaderUI.*format 2"):
+        writer.put({"id": [2]})
+
+
+def test_an_upsert_finds_its_rows_by_an_index(database):
+    writer = database.writer()
+    writer.put({"k": [f"key {number}" for number in range(5000)]}, key=("k",))
+
+    explain = "EXPLAIN QUERY PLAN" if database.kind == "sqlite" else "EXPLAIN"
+    assert "_loader_key_" in str(database.native.rows(f"{explain} SELECT * FROM t WHERE k = 'key 7'"))
+
+
+def test_stop_ends_the_wait_for_a_turn(database):
+    writer, stop = database.writer(), Event()
+    writer.put({"id": [1]})
+
+    with connected("target", database.endpoint) as other:
+        holder = other._database
+
+        def hold(table):
+            holder.take_turn(holder.name(holder.locate("t")))
+            Timer(0.1, stop.set).start()
+
+        with pytest.raises(Stopped):
+            writer.put({"id": [2]}, ready=hold, report=Report(stop=stop))
+        holder.close()
+
+    assert database.rows() == [(1,)]
+
+
+def test_keys_that_the_table_counts_as_one_are_refused(maria):
+    maria.execute(
+        "CREATE TABLE t (k varchar(9) COLLATE utf8mb4_general_ci PRIMARY KEY, v int); INSERT INTO t VALUES ('a', 0)"
+    )
+
+    with pytest.raises(LoadError, match="letter case"):
+        maria.writer().put({"k": ["a", "A"], "v": [1, 2]}, key=("k",))
+
+
+def test_a_table_without_transactions_is_refused(maria):
+    maria.execute("CREATE TABLE t (id int) ENGINE = MyISAM")
+
+    with pytest.raises(LoadError, match="MyISAM"):
+        maria.writer().put({"id": [1]})
+
+
+def test_a_name_that_would_be_cut_short_is_refused(server):
+    with pytest.raises(LoadError, match="names of 1 to"):
+        server.writer().put({"c" * 65: [1]})
+
+
+def test_a_schema_is_created_with_its_own_receipts(pg):
+    pg.writer("sales.t").put({"id": [1]})
+
+    assert pg.native.rows("SELECT id, table_name FROM sales.t, sales._loader_receipts") == [(1, "t")]
+
+
+def test_a_reader_with_an_earlier_snapshot_keeps_the_old_rows(pg):
+    writer = pg.writer()
+    writer.put({"id": [1]})
+
+    with pg.native.connect() as reader:
+        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        writer.put({"id": [2]}, clear=Rows())
+        assert reader.execute("SELECT id FROM t").fetchall() == [(1,)]
+
+
+def test_widening_keeps_indexes_triggers_and_views(lite):
+    writer = lite.writer()
+    writer.put({"v": [0.1 + 0.2]})
+    lite.execute(
+        "CREATE INDEX i ON t (v); CREATE VIEW w AS SELECT v FROM t; CREATE TRIGGER g AFTER DELETE ON t BEGIN SELECT 1; END"
+    )
+
+    writer.put({"v": ["007"]})
+
+    assert lite.native.rows("SELECT * FROM w ORDER BY 1") == [("0.30000000000000004",), ("007",)]
+    assert lite.native.rows("SELECT name FROM sqlite_schema WHERE tbl_name = 't' ORDER BY 1") == [
+        ("g",),
+        ("i",),
+        ("t",),
+    ]

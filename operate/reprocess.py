@@ -19,7 +19,7 @@ def why_unavailable(task: Task, jobs: Sequence[CompiledJob], into: str | None = 
         return "Only a source that loads files incrementally can be reprocessed, and this task has none."
     able = reprocessable(task, jobs)
     if not able:
-        done = "loaded no file yet" if task.runs.exists() else "never run"
+        done = "loaded no file yet" if task.runs.exclude(ended=None).exists() else "never run"
         return f"This task has {done}, so there is nothing to reprocess. Run it first."
     if into and len(able) > 1 and task.kind == Task.Kind.LOADER:
         names = ", ".join(job.name for job in able)

@@ -119,7 +119,7 @@ def records_of(rows: pa.RecordBatch, made: Digests, key: Sequence[str]) -> Recor
 
 def _live_digests(indexes: list[pa.Table], name: str, live: Mask) -> Digests:
     found = digests.concatenate([digests.from_arrow(index[name]) for index in indexes if name in index.column_names])
-    return found if not len(found) or live.all() else found[live]
+    return found if not len(found) or live.all() else found.take(np.flatnonzero(live))
 
 
 class _Writer:

@@ -15,6 +15,7 @@ from engine.report import Report
 from engine.spool import Spool
 from engine.text import as_text
 from engine.tracking.compare_baseline import Baseline, Places, Records, records_of
+from engine.tracking.compare_matching import Matcher
 from engine.tracking.compare_shape import Shape
 
 
@@ -41,14 +42,12 @@ class Difference:
         self.records = 0
 
     def read(self, batches: Iterable[pa.RecordBatch], report: Report) -> None:
-        known = Multiset(self.baseline.digests)
+        known = Matcher(self.baseline.digests)
         made, keys, differs = [], [], [np.empty(0, np.bool_)]
         empty = set(self.shape.empty)
-        for batch in batches:
+        for batch, compared, new in known.match(batches, self._compared):
             self.records += len(batch)
             empty -= {name for name in empty if batch[name].null_count < len(batch)}
-            compared = digest_rows(batch, self._compared)
-            new = ~known.take(compared)
             if self.reshaped:
                 entering = records_of(batch, digest_rows(batch, self.shape.columns), self.shape.key)
             else:

@@ -2,11 +2,13 @@ import itertools
 import os
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.support.engine import endpoint
+from engine import pool
+from tests.support.engine import endpoint, rows_in
 from tests.support.programs import ROOT
 
 
@@ -59,3 +61,40 @@ def target(request, tmp_path):
 @pytest.fixture(scope="session")
 def sp500():
     return [path.read_text() for path in sorted((ROOT.parent / "shared/data/sp500").glob("*.csv"))]
+
+
+DEFINITIONS = """
+connection_points:
+  - name: inbox
+    kind: folder
+    url: ./inbox
+    documents:
+      - {name: sales, files: "sales/*.csv", load: files}
+      - {name: strict, files: strict.csv, load: files, types: {n: integer}, max_rejects: 5}
+      - {name: companies, files: companies.csv, load: compare, primary_key: [Symbol], deletes: true}
+  - {name: warehouse, kind: sqlite, url: ./warehouse.db}
+mappings:
+  - {name: sales, sources: {sales: inbox/sales}, target: {connection_point: warehouse, table: sales}}
+  - name: totals
+    sources: {sales: inbox/sales}
+    steps: [{sql: select sum(n) as n from input}]
+    target: {connection_point: warehouse, table: totals, write: append}
+tasks:
+  - {name: daily, kind: mapping, mapping: sales}
+  - {name: totals, kind: mapping, mapping: totals}
+  - {name: everything, kind: mapping, mapping: sales, load: full}
+  - {name: both, kind: loader, source: inbox, documents: [sales, strict], target: warehouse, table_prefix: both_}
+  - {name: index, kind: loader, source: inbox, documents: [companies], target: warehouse}
+"""
+
+
+@pytest.fixture
+def definitions(inbox):
+    return DEFINITIONS
+
+
+@pytest.fixture
+def warehouse(tmp_path):
+    """`warehouse(table, *columns)` gives its rows."""
+    yield partial(rows_in, endpoint("sqlite", tmp_path / "warehouse.db"))
+    pool.close_idle()

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from django import forms
 from django.utils import timezone
+from django.utils.datastructures import MultiValueDict
 from pydantic import ValidationError
 
 from tasks import firings
@@ -89,9 +90,11 @@ class ScheduleForm(forms.Form):
         initial |= current.model_dump() | _preset_of(current.cron) if current else {}
         # A control that is hidden is not posted, and must still show its value when it appears.
         if data is not None:
+            hidden = [name for name in ("every", "minute", "at", "zone") if f"schedule-{name}" not in data]
+            hidden += ["days"] if data.get("schedule-repeat") != "weekly" else []
             data = data.copy()
-            for name in ("every", "minute", "at", "zone"):
-                data.setdefault(f"schedule-{name}", str(initial[name]).removesuffix(":00" if name == "at" else ""))
+            for name in hidden:
+                data.setlist(f"schedule-{name}", initial[name] if name == "days" else [initial[name]])
         super().__init__(data, initial=initial, prefix="schedule")
         self._action = action
         self._offer("repeat", ({NEVER: "Never: only when started"} if optional else {}) | _REPEATS)
@@ -122,7 +125,8 @@ class ScheduleForm(forms.Form):
         """What the schedule would do as the form now stands."""
         form: ScheduleForm = self
         if not self.is_bound:
-            data = {self.add_prefix(name): value for name, value in self.initial.items()}
+            shown = {self.add_prefix(name): [value] for name, value in self.initial.items()}
+            data = MultiValueDict(shown | {"schedule-days": self.initial["days"]})
             form = ScheduleForm(data, None, optional=True)
         if not form.is_valid():
             return {"problem": next(iter(form.errors.values()))[0]}

@@ -1,5 +1,6 @@
 """The four steps that make a mapping task or a dynamic mapping task. Every step is posted each time."""
 
+from datetime import datetime
 from typing import Any
 
 from django import forms
@@ -91,6 +92,19 @@ def _field_for(parameter: ParameterDefinition, saved: str | None) -> forms.Field
     return forms.ChoiceField(choices=[(name, name) for name in dict.fromkeys([*names, saved]) if name])
 
 
+class InstantField(forms.DateTimeField):
+    def to_python(self, value: Any) -> datetime | None:
+        try:
+            return super().to_python(value)
+        except forms.ValidationError as error:
+            if error.code != "ambiguous_timezone":
+                raise
+            raise forms.ValidationError(
+                "The clocks change then, so this time comes twice or never. Choose one outside that hour, or switch "
+                "your time zone to UTC."
+            ) from None
+
+
 class LoadForm(forms.Form):
     load = forms.ChoiceField(
         label="What to read from the first source",
@@ -104,14 +118,10 @@ class LoadForm(forms.Form):
         ),
     )
     modified_after = show_when(
-        forms.DateTimeField(
+        InstantField(
             label="Modified after",
             help_text="In the time zone shown at the top of the page.",
             widget=forms.DateTimeInput({"type": "datetime-local", "step": "1"}, "%Y-%m-%dT%H:%M:%S"),
-            error_messages={
-                "ambiguous_timezone": "The clocks change then, so this time comes twice or never. Choose one outside "
-                "that hour, or switch your time zone to UTC."
-            },
             required=False,
         ),
         "load",

@@ -120,6 +120,8 @@ class Attempt:
             if problem := self._command("pre-command", self.terms.pre_command):
                 return failure(f"{problem} Nothing was loaded.")
             result = self._load(self.order)
+            counts = ", ".join(f"{count:,} {name}" for name, count in result.counts if name != "data_objects")
+            self.log("info", f"{result.status}: {counts}.")
             if result.status not in ("Completed", "Warning"):
                 return result
         self.loaded = result

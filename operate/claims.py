@@ -1,6 +1,7 @@
 """Taking waiting jobs, and putting together what the engine needs for them. Call these within a turn."""
 
 import json
+import socket
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from django.utils import timezone
 
 from engine.events import Committed
 from operate import runs
-from operate.attempt import Attempt, Terms, log_line
+from operate.attempt import Attempt, Terms
 from operate.models import JobRun, Run, Status, Stream
 from operate.presence import Presence
 from tasks.secrets import decrypt
@@ -57,14 +58,27 @@ def take(run: Run, jobs: list[JobRun], presence: Presence) -> list[Claim]:
         if JobRun.objects.filter(pk=job.pk, attempt=job.attempt, due__isnull=False).update(**mine):
             vars(job).update(mine)
             job.run = run
-            if job.attempt > 1:
-                job.log += log_line("info", f"Attempt {job.attempt}.")
             scratch = presence.folder / f"{job.pk}-{job.attempt}"
             order = None if job.landed else _order(run, job, scratch)
-            claims.append(Claim(job, Attempt(order, Terms.model_validate(job.plan["terms"]), scratch)))
+            attempt = Attempt(order, Terms.model_validate(job.plan["terms"]), scratch)
+            attempt.log("info", f"Attempt {job.attempt} on {socket.gethostname()}: {_purpose(run, job)}.")
+            claims.append(Claim(job, attempt))
     if claims and run.status == Status.TRIGGERED:
         runs.change(run, status=Status.RUNNING)
     return claims
+
+
+def _purpose(run: Run, job: JobRun) -> str:
+    if job.landed:
+        return "the rows have landed, so only the post-command runs"
+    if job.stream is None:
+        return "listing the source's tables"
+    source, output = job.plan["work"]["inputs"][0], job.plan["work"]["output"]
+    what = "preview" if run.preview else run.get_action_display().lower()
+    return (
+        f"{what} of {source['endpoint']['name']}/{source['document']['name']} "
+        f"into {output['endpoint']['name']}/{output['table']}"
+    )
 
 
 def _order(run: Run, job: JobRun, scratch: Path) -> str:

@@ -47,6 +47,8 @@ def _job(job: JobRun) -> dict[str, Any]:
         "position": job.position_after,
         "details": job.details,
     }
+    if "verify" in job.details:
+        shown["verify"] = job.details["verify"]
     if job.stream and job.stream.load == "compare":
         shown["last_process_id"] = (job.position_after or job.stream.position).get(LAST_PROCESS_ID, 0)
     return shown

@@ -30,7 +30,7 @@ membership = Membership("", new_name(), RawValue(ctypes.c_bool, False))
 
 
 @cache
-def _presence() -> Presence:
+def presence() -> Presence:
     return Presence(f"{membership.cluster}.{os.getpid()}")
 
 
@@ -63,7 +63,7 @@ def _take(run_id: int, *, give_way: bool) -> list[Claim]:
     if run is None or not (jobs := claims.ready(run_id, 2, follows=False)):
         return []
     others_wait = give_way and active.filter(queued__isnull=False).exclude(pk=run_id).exists()
-    taken = [] if others_wait or membership.closing.value else claims.take(run, jobs[:1], _presence())
+    taken = [] if others_wait or membership.closing.value else claims.take(run, jobs[:1], presence())
     if len(jobs) > len(taken):
         dispatch.wake(run)
     return taken

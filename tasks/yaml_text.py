@@ -109,4 +109,8 @@ def _hint(error: yaml.MarkedYAMLError) -> str:
     context = error.context or ""
     if "alias" in context:
         return "; put a value that begins with * in quotes"
-    return "; within { } or [ ], put a value that holds ${NAME} or a comma in quotes" if "flow" in context else ""
+    return (
+        "; within { } or [ ], put a value that holds ${NAME} or a comma in quotes"
+        if "parsing a flow" in context
+        else ""
+    )

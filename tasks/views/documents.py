@@ -21,15 +21,15 @@ if TYPE_CHECKING:
 
 LOADS = {
     "full": ("Full", "Reads every row, each run."),
-    "keys": ("Incremental keys", "Reads the rows at or past the last run’s values."),
+    "keys": ("Incremental keys", "Reads the rows at or past the last run's values."),
     "compare": ("Compare", "Reads every row, and writes those that differ."),
-    "cdc": ("Change capture", "Reads the database’s log, deletes included."),
+    "cdc": ("Change capture", "Reads the database's log, deletes included."),
 }
 WRITES = [
     ("", "Automatic"),
     ("append", "Append: add the rows"),
     ("upsert", "Upsert: the last version of each key wins"),
-    ("replace", "Replace the table’s rows"),
+    ("replace", "Replace the table's rows"),
 ]
 FILE_KEYS = ("files", "format", "types", "settle_seconds", "on_change", "on_duplicate", "sort")
 
@@ -95,7 +95,7 @@ class DocumentForm(SchemaForm[DocumentDefinition]):
             self.fields[name].label = label
             self.fields[name].help_text = help_text or self.fields[name].help_text
         self.fields["primary_key"].help_text = (
-            "Empty means the table’s own." if self.reads_table else "Needed to upsert."
+            "Empty means the table's own." if self.reads_table else "Needed to upsert."
         )
 
     def describe(self, table: TableInfo | None) -> None:

@@ -55,7 +55,7 @@ class SettingsForm(SchemaForm[JobSettings]):
         limits = Environment.current().definition
         for name, value, text in (
             ("compute_units", limits.compute_units, "Each is a thread and 2 GiB. The environment allows {:g}."),
-            ("timeout_minutes", limits.timeout_minutes, "Fractions are allowed. Empty means the environment’s {:g}."),
+            ("timeout_minutes", limits.timeout_minutes, "Fractions are allowed. Empty means the environment's {:g}."),
         ):
             self.fields[name].widget.attrs["placeholder"] = f"{value:g}"
             self.fields[name].help_text = text.format(value)
@@ -63,7 +63,7 @@ class SettingsForm(SchemaForm[JobSettings]):
 
 class ParameterForm(SchemaForm[ParameterSettings]):
     filter = forms.CharField(
-        required=False, widget=sql_box(2), help_text="A SQL condition. It replaces the document’s own."
+        required=False, widget=sql_box(2), help_text="A SQL condition. It replaces the document's own."
     )
     write = forms.ChoiceField(label="Write mode", required=False, choices=[("", "As the mapping says"), *WRITES[1:]])
     key = NamesField(label="Keys", required=False, help_text="The columns that an upsert matches, with commas between.")

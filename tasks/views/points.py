@@ -14,6 +14,7 @@ from engine.connectors import CONNECTORS
 from engine.connectors.connector import Connector, Settings
 from engine.errors import LoadError
 from engine.plan import Endpoint
+from engine.storage.volume import Unpinned
 from tasks import references, save
 from tasks.catalog import Catalog
 from tasks.definitions import PointDefinition
@@ -132,8 +133,7 @@ def _test(endpoint: Endpoint) -> dict[str, Any]:
     try:
         return {"found": inspect.check(endpoint)}
     except LoadError as error:
-        asks = error.question.subject if error.question else {}
-        return {"error": str(error), "host_key": getattr(error, "value", None)}
+        return {"error": str(error), "host_key": error.value if isinstance(error, Unpinned) else None}
 
 
 @requires("tasks.change_task")

@@ -13,9 +13,8 @@ from engine.formats.content import Content
 from engine.formats.options import Format
 
 # written: text that may spell any type. plain: numbers, dates or booleans of the file's own, as text in ISO and JSON
-# spelling. string: text by the file's word, in a format that has no dates. text: text by the file's word.
-# typed: an Arrow array in its final type.
-type Origin = Literal["written", "plain", "string", "text", "typed"]
+# spelling. string: text by the file's word, which is no number but may spell a date. typed: in its final Arrow type.
+type Origin = Literal["written", "plain", "string", "typed"]
 
 
 class Cells(NamedTuple):
@@ -54,6 +53,8 @@ class Reader:
 
     def __init__(self, options: Format) -> None:
         self.options = options
+        # A format that can skip columns may skip those that this refuses.
+        self.wants: Callable[[str], bool] = lambda name: True
         self.found: dict[str, object] = {}
         self.sheets: tuple[str, ...] = ()
 
@@ -77,4 +78,4 @@ def spelled_cells(values: list[Any], spell: Callable[[Any], str], numbers: tuple
         # A declared type reads the whole column by the document's marks.
         pairs = zip(values, texts, strict=True)
         texts = [text.replace(".", ",") if text and type(value) in numbers else text for value, text in pairs]
-    return Cells(pa.array(texts, pa.string()), "text")
+    return Cells(pa.array(texts, pa.string()), "string")

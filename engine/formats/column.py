@@ -15,6 +15,8 @@ from engine.text import as_text
 
 _TYPES = {"empty": pa.null(), "text": pa.string(), "integer": pa.int64(), "float": pa.float64(), "boolean": pa.bool_()}
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
+# In a column declared as decimal, one huge number does not cost the others their places.
+_LEAST_SCALE = 18
 _SPECIAL_FLOAT = r"(?i)^(nan|[-+]?inf(inity)?)$"
 
 
@@ -44,6 +46,7 @@ class Column:
     name: str
     known: Known
     declared: str | None = None
+    note: str | None = None
     shape: Shape = field(default_factory=Shape)
     reading: Reading = Reading(pa.null(), "empty")  # noqa: RUF009
 
@@ -67,7 +70,7 @@ class Column:
         if self.declared and "(" in self.declared:
             arrow = pa.decimal128(*map(int, self.declared[len("decimal(") : -1].split(",")))
         elif kind == "decimal":
-            arrow = pa.decimal128(MAX_DIGITS, max(min(scale, MAX_DIGITS - whole), 0))
+            arrow = pa.decimal128(MAX_DIGITS, min(scale, max(MAX_DIGITS - whole, _LEAST_SCALE)))
         else:
             arrow = (_TYPES | times.TYPES)[kind]
         self.reading = Reading(arrow, kind, way if kind in (*NUMBERS, *DATES) else "")
@@ -93,7 +96,7 @@ class Column:
     def quickly(self, cells: Cells, options: Format) -> pa.Array | None:
         """The values, if they are in their plainest spelling and teach nothing new."""
         (values, origin), (arrow, kind, way) = cells, self.reading
-        if origin == "typed" or (origin == "text" and not self.declared):
+        if origin == "typed":
             return None
         if kind in DATES and self.shape.kind in DATES and not options.date_format:
             return times.quick_times(values, kind)
@@ -102,8 +105,7 @@ class Column:
         if kind == "integer":
             return numbers.quick_integers(values)
         if kind == "decimal" and arrow.precision == MAX_DIGITS and (origin == "plain" or len(self.shape.ways) == 1):
-            whole = min(self.size(way).whole, MAX_DIGITS - arrow.scale)
-            return numbers.quick_decimals(values, "." if origin == "plain" else way, whole, arrow.scale)
+            return numbers.quick_decimals(values, "." if origin == "plain" else way, arrow.scale)
         return None
 
     def convert(self, cells: Cells, options: Format) -> tuple[pa.Array, pa.Array | None]:
@@ -114,7 +116,11 @@ class Column:
         if kind == "text":
             return as_text(values) if origin == "typed" else values, None
         if kind == "stored":
+            if values.type == arrow:
+                return values, None
             typed = fit(values, pa.field("", arrow))[0]
+        elif (quick := self.quickly(cells, options)) is not None:
+            return quick, None
         else:
             values = bare(values)
             if kind == "boolean":

@@ -58,8 +58,19 @@ class Content:
         self._hash = xxh3_128()
         self._left = file.size
         self._ahead = b""
+        self._is_fetched = self._is_packed = False
+
+    def fetched(self) -> Self:
+        """A small file is read at once, so that this can happen on another thread."""
+        if self._file.size <= BLOCK_BYTES:
+            with self:
+                self._ahead = b"".join(iter(self.read, b""))
+            self._is_fetched = True
+        return self
 
     def __enter__(self) -> Self:
+        if self._is_fetched:
+            return self
         try:
             self._stream = self._folder.open(self.path)
         except LoadError:
@@ -68,6 +79,8 @@ class Content:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._is_fetched:
+            return
         self._stream.close()
         if error is None or (isinstance(error, LoadError) and not error.transient):
             self._require_unchanged()
@@ -102,7 +115,7 @@ class Content:
         if not first:
             raise LoadError(f"{self.path} is empty.")
         if first.startswith(_GZIP):
-            self._ahead = first
+            self._ahead, self._is_packed = first + self._ahead, True
             return self._unpacked()
         if self.path.lower().endswith(".gz"):
             raise LoadError(f"{self.path} is named as a gzip file, but is not one.")
@@ -112,20 +125,30 @@ class Content:
         """As UTF-8, in pieces that end between characters."""
         pieces = self._decoded(encoding)
         first = next(pieces, b"").removeprefix(codecs.BOM_UTF8)
-        if b"\0" in first[:8]:
+        if b"\0" in first[:2]:
             raise self._not_encoded(encoding, first[:20])
         return chain((first,), pieces)
 
     @contextmanager
     def whole(self, limit: int | None = None) -> Iterator[IO[bytes]]:
         """For a format that is read out of order."""
+        pieces = self.pieces()
+        if not (self._is_fetched or self._is_packed) and self._stream.seekable():
+            self._require_within(self._file.size, limit)
+            self.hash()
+            self._stream.seek(0)
+            yield self._stream
+            return
         with SpooledTemporaryFile(4 * BLOCK_BYTES) as copy:
-            for piece in self.pieces():
+            for piece in pieces:
                 copy.write(piece)
-                if limit and copy.tell() > limit:
-                    raise LoadError(f"{self.path} is larger than the limit of {limit >> 20} MB.")
+                self._require_within(copy.tell(), limit)
             copy.seek(0)
             yield copy
+
+    def _require_within(self, size: int, limit: int | None) -> None:
+        if limit and size > limit:
+            raise LoadError(f"{self.path} is larger than the limit of {limit >> 20} MB.")
 
     def _unpacked(self) -> Iterator[bytes]:
         try:

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from engine.document import MAX_REJECTS
 from engine.errors import LoadError
 from engine.events import Reject
 from engine.formats import header
@@ -22,6 +24,8 @@ from engine.formats.options import Format
 from engine.formats.records import BrokenRecord, Syntax, count_lines
 
 _MAY_BE_TOTAL = re.compile(rb'[\s,;|"]*+(?:grand|sub|total|sum|gesamt)', re.IGNORECASE)
+_NARROW = 16
+_MOST_CELLS = 4_000_000
 _HEAD_BYTES = 64 << 10
 # Arrow skips this at the start of what it is given, where it is part of a value.
 _BOM = "\ufeff".encode()
@@ -51,6 +55,8 @@ class DelimitedReader(Reader):
         try:
             if self.options.skip_footer:
                 blocks = _without_footer(blocks, layout.syntax, self.options.skip_footer)
+            if len(layout.names) > _NARROW:
+                blocks = _with_few_cells(blocks, layout)
             for text, is_last in blocks:
                 if not is_last:
                     yield from self.flush()
@@ -61,7 +67,7 @@ class DelimitedReader(Reader):
                 if self.options.skip_footer is None:
                     _refuse_total(text, layout.syntax, content.path)
                 self._held.append(_Part(content.path, record, text))
-                self._held_bytes += len(text)
+                self._held_bytes += _weight(text, layout)
         except BrokenRecord as broken:
             raise self._explained(broken, content) from None
         if self._held_bytes >= BLOCK_BYTES:
@@ -126,6 +132,21 @@ def _without_footer(blocks: Iterator[tuple[bytes, bool]], syntax: Syntax, rows: 
         yield text[:end], is_last
 
 
+def _weight(text: bytes, layout: Layout) -> int:
+    """A blank line takes one byte in the file, and a cell for each column once it is parsed."""
+    return max(len(text), count_lines(text) * len(layout.names)) if len(layout.names) > _NARROW else len(text)
+
+
+def _with_few_cells(blocks: Iterator[tuple[bytes, bool]], layout: Layout) -> Iterator[tuple[bytes, bool]]:
+    for text, is_last in blocks:
+        start, rows = 0, _MOST_CELLS // len(layout.names)
+        if count_lines(text) > rows:
+            for record in islice(layout.syntax.record.finditer(text), rows, None, rows):
+                yield text[start : record.start()], False
+                start = record.start()
+        yield text[start:], is_last
+
+
 def _refuse_total(text: bytes, syntax: Syntax, path: str) -> None:
     start = text.rfind(b"\n", 0, -1) + 1
     if _MAY_BE_TOTAL.match(text, start):
@@ -186,7 +207,8 @@ def _parse(parts: list[_Part], layout: Layout) -> tuple[Chunk, int]:
         comma_separated=syntax.delimiter == ",",
     )
     if ragged:
-        chunk.rejects = [_reject(row, chunk) for row in ragged if not syntax.is_blank(row.text.encode())]
+        faulty = (row for row in ragged if not syntax.is_blank(row.text.encode()))
+        chunk.rejects = [_reject(row, chunk) for row in islice(faulty, MAX_REJECTS + 1)]
         chunk.keep(~np.isin(np.arange(total), [row.number - 1 for row in ragged]))
     for index, (name, column) in enumerate(zip(layout.names, table.columns, strict=True)):
         if name or pc.max(pc.binary_length(column)).as_py():

@@ -84,7 +84,8 @@ class ExcelReader(Reader):
             candidates = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
         tables, lists = {}, {}
         for name in candidates:
-            grid = book.parse(name, header=None, dtype=object, na_filter=False).to_numpy(dtype=object, copy=True)
+            frame = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+            grid = frame.to_numpy(dtype=object, copy=True)
             if ((grid != "").sum(axis=1) > 1).sum() > 1:
                 tables[name] = grid
             elif grid.size:

@@ -24,7 +24,7 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|(gesamt)?summe:?|gesamt:?", r
 
 
 def filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return len([*filter(None, map(str.strip, row))])
 
 
 def usual_width(rows: Sequence[Row]) -> int:

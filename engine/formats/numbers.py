@@ -1,6 +1,5 @@
 """Numbers as people write them."""
 
-import re
 from functools import cache
 
 import numpy as np
@@ -99,24 +98,33 @@ def to_number(plain: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def quick_integers(values: pa.Array) -> pa.Array | None:
     """If all are integers in their shortest spelling."""
+    return _cast_bare(values, pa.int64(), MAX_DIGITS)
+
+
+def quick_decimals(values: pa.Array, mark: str, scale: int) -> pa.Array | None:
+    """If all are bare numbers with at most this many places."""
+    if mark != ".":
+        values = pc.replace_substring(pc.replace_substring(values, ".", "x"), mark, ".")
+    return _cast_bare(values, pa.decimal128(MAX_DIGITS, scale), MAX_DIGITS - scale)
+
+
+def _cast_bare(values: pa.Array, kind: pa.DataType, longest: int) -> pa.Array | None:
+    """Arrow also takes 007, 0x1F, +1, 2E5 and "1.". A look at the bytes costs a tenth of a pattern."""
+    _, offsets, content = values.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(values) + 1, values.offset * 4)
+    if bounds[0] < bounds[-1]:
+        text, lengths = np.frombuffer(content, np.uint8), np.diff(bounds)
+        used = text[bounds[0] : bounds[-1]]
+        starts, lasts = bounds[:-1][lengths > 0], bounds[1:][lengths > 0] - 1
+        if used.min() < ord("-") or used.max() > ord("9") or lengths.max() > longest or text[lasts].min() < ord("0"):
+            return None
+        firsts = starts + (text[starts] == ord("-"))
+        zeros = firsts[(text[firsts] == ord("0")) & (firsts < lasts)]
+        if (text[zeros + 1] != ord(".")).any():
+            return None
     try:
-        integers = values.cast(pa.int64())
+        # Arrow is slow to fail on a whole array.
+        values[:8].cast(kind)
+        return values.cast(kind)
     except pa.ArrowInvalid:
         return None
-    # Arrow also takes 007, -07 and 0x1F, which all have a zero where a longer number's digits begin.
-    _, offsets, content = values.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(values) + 1, values.offset * 4)
-    starts = ends[:-1][np.diff(ends) > 1]
-    if len(starts):
-        text = np.frombuffer(content, np.uint8)
-        if (text[starts + (text[starts] == ord("-"))] == ord("0")).any():
-            return None
-    return integers
-
-
-def quick_decimals(values: pa.Array, mark: str, whole: int, scale: int) -> pa.Array | None:
-    """If all are bare numbers of at most this size."""
-    fraction = rf"(?:{re.escape(mark)}\d{{1,{scale}}})?" if scale else ""
-    if whole < 1 or pc.match_substring_regex(values, rf"^-?(?:0|[1-9]\d{{0,{whole - 1}}}){fraction}$").false_count:
-        return None
-    return (values if mark == "." else pc.replace_substring(values, mark, ".")).cast(pa.decimal128(MAX_DIGITS, scale))

@@ -24,12 +24,11 @@ class ParquetReader(Reader):
                 file = pq.ParquetFile(copy, pre_buffer=False, buffer_size=BLOCK_BYTES, page_checksum_verification=True)
                 names = header.column_names(file.schema_arrow.names, content.path)
                 names = [name or header.unnamed(index) for index, name in enumerate(names)]
+                own = dict(zip(file.schema_arrow.names, names, strict=True))
+                wanted = [each for each, name in own.items() if self.wants(name)] or [*own][:1]
                 record = 0
-                for batch in _batches(file):
-                    batch.validate(full=True)
-                    columns = {
-                        name: Cells(_plain(each), "typed") for name, each in zip(names, batch.columns, strict=True)
-                    }
+                for batch in _batches(file, wanted if len(wanted) < len(own) else None):
+                    columns = {own[each]: Cells(_plain(batch[each]), "typed") for each in wanted}
                     records = np.arange(record, record + len(batch))
                     yield Chunk(columns, [content.path], np.zeros_like(records), records, tuple(names))
                     record += len(batch)
@@ -40,14 +39,14 @@ class ParquetReader(Reader):
                 raise LoadError(f"{content.path} is truncated, corrupt or not a Parquet file: {cause}") from None
 
 
-def _batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
+def _batches(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
     about = file.metadata
     if not about.num_rows:
         yield pa.RecordBatch.from_pylist([], file.schema_arrow)
         return
     size = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
     rows = min(max(4 * BLOCK_BYTES * about.num_rows // max(size, 1), 1), _MOST_ROWS)
-    yield from file.iter_batches(rows, use_threads=False)
+    yield from file.iter_batches(rows, columns=columns, use_threads=False)
 
 
 def _plain(values: pa.Array) -> pa.Array:
@@ -58,8 +57,12 @@ def _plain(values: pa.Array) -> pa.Array:
         return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
     if isinstance(kind, pa.BaseExtensionType):
         return _plain(values.storage)
+    if is_text(kind) or pa.types.is_nested(kind):
+        # The reader does not check that text is UTF-8.
+        values.validate(full=True)
     if is_text(kind) or is_binary(kind):
         return values.cast(pa.string() if is_text(kind) else pa.binary())
     if pa.types.is_decimal(kind) and kind.precision <= MAX_DIGITS:
-        return values.cast(pa.decimal128(MAX_DIGITS, kind.scale))
+        wide = pa.decimal128(MAX_DIGITS, kind.scale)
+        return values.view(wide) if pa.types.is_decimal128(kind) else values.cast(wide)
     return values.cast(pa.float32()) if kind == pa.float16() else values

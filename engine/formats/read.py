@@ -70,13 +70,17 @@ def read_files(
     known: dict[str, Any] | None,
     report: Report,
     memo: dict[str, Any],
+    used: frozenset[str] | None = None,
 ) -> Iterator[FileRows]:
-    """Raises `FileChanged`, `LoadError` and `StartOver`, on entry or from `rows`. Leave `folder` alone meanwhile."""
-    scan = Scan(folder, files, document.format, report)
-    surveys = memo.setdefault("surveys", {})
+    """Raises `FileChanged`, `LoadError` and `StartOver`, on entry or from `rows`. Leave `folder` alone meanwhile.
+
+    A column outside `used` (casefolded, after renames) may be left out, or left as text.
+    """
+    surveys, question = memo.setdefault("surveys", {}), (document, list(files), known, used)
     surveyed, table = surveys.get(document.name, (None, None))
-    if surveyed != (document, list(files), known):
-        table = Table(document, known)
+    if surveyed != question:
+        table = Table(document, known, used)
+    scan = Scan(folder, files, document.format, report, table.wants)
 
     def survey(rest: Iterator[Chunk]) -> None:
         """Looks at all that is left, so that one more pass is enough."""
@@ -84,7 +88,7 @@ def read_files(
             report.tick()
             table.observe(chunk)
         _require_no_doubt(table, scan)
-        surveys[document.name] = (document, list(files), known), table
+        surveys[document.name] = question, table
 
     def batches(first: list[tuple[Chunk, Ready]], rest: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
         readings, counts = table.readings, Counter[str]()
@@ -98,6 +102,8 @@ def read_files(
             counts.update(dict(zip(chunk.paths, np.bincount(chunk.files).tolist(), strict=False)))
             if len(batch):
                 yield batch
+        for note in table.notes:
+            report.note(note)
         read.learned = table.learned()
         read.files.update({path: FileRead(counts[path], digest) for path, digest in scan.hashes.items()})
 
@@ -146,7 +152,9 @@ def content_hash(folder: Folder, file: FileInfo) -> bytes:
 
 def describe(folder: Folder, file: FileInfo, document: Document, rows: int = 20) -> Description:
     """Judges by the start of the file, and reads on only while something is ambiguous."""
-    scan, table = Scan(folder, [file], document.format, Report()), Table(document, None)
+    # Columns that the document leaves out are shown too, so that they can be chosen.
+    table = Table(document, None)
+    scan = Scan(folder, [file], document.format, Report(), lambda name: True)
     shown, problem, first = pa.table({}), None, None
     try:
         with closing(scan.chunks()) as chunks:

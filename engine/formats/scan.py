@@ -1,7 +1,9 @@
 """Passes over a list of files, whatever their formats."""
 
 from collections import defaultdict
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pkgutil import resolve_name
 
 from engine.events import Reject
@@ -22,7 +24,10 @@ _READERS: dict[FileKind, str] = {
 
 
 class Scan:
-    def __init__(self, folder: Folder, files: Sequence[FileInfo], options: Format, report: Report) -> None:
+    def __init__(
+        self, folder: Folder, files: Sequence[FileInfo], options: Format, report: Report, wants: Callable[[str], bool]
+    ) -> None:
+        self._wants = wants
         self._folder, self._files, self._options, self._report = folder, files, options, report
         self.hashes: dict[str, bytes] = {}
         self.reader = Reader(options)
@@ -32,14 +37,15 @@ class Scan:
 
     def chunks(self) -> Generator[Chunk]:
         kind = None
-        for file in self._files:
-            self._report.tick()
-            if (own := self.kind(file.path)) != kind:
-                yield from self.reader.flush() if kind else ()
-                kind, self.reader = own, self._reader(own)
-            with Content(self._folder, file) as content:
-                yield from self.reader.read(content)
-                self.hashes[file.path] = content.hash()
+        with closing(self._contents()) as contents:
+            for content in contents:
+                self._report.tick()
+                if (own := self.kind(content.path)) != kind:
+                    yield from self.reader.flush()
+                    kind, self.reader = own, self._reader(own)
+                with content:
+                    yield from self.reader.read(content)
+                    self.hashes[content.path] = content.hash()
         yield from self.reader.flush()
 
     def locate(self, rejects: list[Reject]) -> list[Reject]:
@@ -56,6 +62,16 @@ class Scan:
                 lines |= {(file.path, record): line for record, line in found.items()}
         return [each.model_copy(update={"line": lines.get((each.file, each.record), each.line)}) for each in rejects]
 
+    def _contents(self) -> Generator[Content]:
+        contents = (Content(self._folder, file) for file in self._files)
+        # Far storage answers slowly, but may answer many requests at once.
+        if (readers := getattr(self._folder, "readers", 1)) == 1:
+            yield from contents
+            return
+        with ThreadPoolExecutor(readers) as pool:
+            yield from pool.map(Content.fetched, contents, buffersize=2 * readers)
+
     def _reader(self, kind: FileKind) -> Reader:
         reader: Reader = resolve_name(_READERS[kind])(self._options)
+        reader.wants = self._wants
         return reader

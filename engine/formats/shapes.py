@@ -1,5 +1,6 @@
 """What a column's values have in common, and so which types could hold them unchanged."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from engine.formats.options import Format
 NUMBERS = ("integer", "decimal", "float")
 DATES = ("date", "timestamp", "timestamptz")
 
+_USUAL_SCALE = 18
+_SAMPLE_ROWS = 200
+_FIGURES = r"^[-+(\s]*\d[\d\s.,:/TZ+)-]*$"
 _WIDER = {frozenset(("integer", "decimal")): "decimal", frozenset(("date", "timestamp")): "timestamp"}
 
 
@@ -106,10 +110,12 @@ def spelled(cells: Cells, kind: str, way: str, options: Format, *, lenient: bool
 
 def shape_of(cells: Cells, chunk: Chunk, options: Format, declared: str | None) -> Shape:
     values, origin = cells
+    if origin == "typed" and not pa.types.is_null(values.type):
+        return Shape("stored", stored=values.type)
     if values.null_count == len(values):
         return Shape()
-    if origin == "typed":
-        return Shape("stored", stored=values.type)
+    if not declared and not options.date_format and (shape := _plainest(cells, options)):
+        return shape
     cells = Cells(bare(values), origin)
     if declared:
         return _as(declared, cells, chunk, options, lenient=True)
@@ -127,9 +133,40 @@ def shape_of(cells: Cells, chunk: Chunk, options: Format, declared: str | None) 
     return TEXT
 
 
+def _plainest(cells: Cells, options: Format) -> Shape | None:
+    """The usual columns, at a tenth of the cost of trying every spelling."""
+    values, first = cells.values, cells.values.drop_null()[0].as_py()
+    if first.strip().lower() not in ("", "true", "false") and not re.search(r"\d", first):
+        return TEXT
+    if first[4:5] == "-":
+        kind = next((kind for kind in DATES if times.quick_times(values, kind) is not None), None)
+        return Shape(kind, dict.fromkeys(times.ORDERS, Size())) if kind else None
+    if cells.origin == "string":
+        return None
+    marks = decimal_marks(options)
+    is_integer = numbers.quick_integers(values) is not None
+    if not is_integer and ("." not in marks or numbers.quick_decimals(values, ".", _USUAL_SCALE) is None):
+        return None
+    whole, places = numbers.sizes(values)
+    size = Size(pc.max(whole).as_py(), pc.max(places).as_py())
+    if is_integer or (cells.origin == "plain" and size.scale):
+        return Shape("integer" if is_integer else "decimal", dict.fromkeys(marks, size))
+    # A point before three digits might group thousands.
+    return Shape("decimal", {".": size}) if size.scale not in (0, 3) else None
+
+
+def odd_one_out(cells: Cells) -> int | None:
+    """The first row with a word in it, where most have numbers or dates."""
+    if cells.origin == "typed":
+        return None
+    are_figures = pc.match_substring_regex(cells.values[:_SAMPLE_ROWS], _FIGURES)
+    if are_figures.true_count <= are_figures.false_count:
+        return None
+    row: int = pc.index(pc.match_substring_regex(cells.values, _FIGURES), False).as_py()
+    return row if row >= 0 else None
+
+
 def _candidates(cells: Cells, options: Format) -> list[str]:
-    if cells.origin == "text":
-        return ["date"] if options.date_format else []
     if cells.origin == "string":
         return ["date", "time"]
     return ["date", "decimal", "boolean", "time"] if options.date_format else ["decimal", "date", "boolean", "time"]

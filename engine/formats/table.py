@@ -15,7 +15,7 @@ from engine.formats import numbers, times
 from engine.formats.chunk import Cells, Chunk
 from engine.formats.column import Column, Known, Reading
 from engine.formats.limits import check_columns
-from engine.formats.shapes import DATES, NUMBERS, date_ways, decimal_marks, shape_of
+from engine.formats.shapes import DATES, NUMBERS, date_ways, decimal_marks, odd_one_out, shape_of
 from engine.text import as_text, is_text
 
 type Ready = dict[str, tuple[Reading, pa.Array]]
@@ -29,7 +29,8 @@ _ADVICE = {
 class Table:
     """`doubts` has what keeps it from being read, as far as the rows seen so far go."""
 
-    def __init__(self, document: Document, known: dict[str, Any] | None) -> None:
+    def __init__(self, document: Document, known: dict[str, Any] | None, used: frozenset[str] | None = None) -> None:
+        self._used = used
         self._document, self._options = document, document.format
         self._renames = {old.casefold(): new.casefold() for old, new in document.renames.items()}
         self._declared = {self._key(name): kind for name, kind in document.types.items()}
@@ -49,9 +50,21 @@ class Table:
         own = [(column.name, column.reading.type) for column in self.columns.values()]
         return pa.schema([*own, (marks.SOURCE_FILE, pa.string()), (marks.RECORD, pa.int64())])
 
+    @property
+    def notes(self) -> list[str]:
+        return [column.note for column in self.columns.values() if column.note]
+
     def learned(self) -> dict[str, Any]:
         columns = self._known | {key: column.learned() for key, column in self.columns.items()}
         return {"columns": [list(each) for each in columns.values()], "ways": self._known_ways | self.ways}
+
+    def wants(self, name: str) -> bool:
+        document, key = self._document, self._key(name)
+        named = map(self._key, (*(document.primary_key or ()), *document.columns))
+        condition = (document.filter or "").casefold()
+        if key in named or key in condition or name.casefold() in condition:
+            return True
+        return not document.columns and (self._used is None or key in self._used)
 
     def rewind(self) -> None:
         self._header = ()
@@ -79,6 +92,11 @@ class Table:
             before = column.shape
             column.shape = before.join(shape_of(cells, chunk, self._options, column.declared_kind))
             changed |= column.shape != before
+            if column.is_text and (row := odd_one_out(cells)) is not None:
+                column.note = (
+                    f"Column {column.name} is text, since {chunk.place(row)[0]} has {cells.values[row].as_py()[:60]!r} "
+                    "in it. If that stands for no value, add it to format.null_values."
+                )
         chunk.columns = cells_by_key
         if changed:
             self._decide()
@@ -112,17 +130,15 @@ class Table:
         return self._renames.get(name.casefold(), name.casefold())
 
     def _new_column(self, name: str, key: str) -> Column:
-        document, declared = self._document, self._declared.get(key)
-        is_used = key in map(self._key, document.columns) or name.casefold() in (document.filter or "").casefold()
-        if document.columns and not is_used:
-            declared = "text"
+        # What is not loaded needs no type, and so cannot be ambiguous.
+        declared = self._declared.get(key) if self.wants(name) else "text"
         known = self._known.get(key, Known(name))
         return Column(known.name if known.name.casefold() == name.casefold() else name, known, declared)
 
     def _prepared(self, cells: Cells, column: Column) -> Cells:
         values, origin = cells
         if origin == "typed" and column.declared:
-            values, origin = as_text(values), "text" if is_text(values.type) else "plain"
+            values, origin = as_text(values), "string" if is_text(values.type) else "plain"
         if self._options.null_values and values.type == pa.string():
             values = pc.if_else(pc.is_in(values, pa.array(self._options.null_values)), numbers.NOTHING, values)
         return Cells(values, origin)

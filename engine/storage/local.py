@@ -44,6 +44,8 @@ def drafted(path: Path, *, replace: bool) -> Iterator[IO[bytes]]:
 class LocalVolume:
     """Works on plain strings, since building a `Path` takes longer than reading a small file."""
 
+    readers = 1
+
     def __init__(self, url: str) -> None:
         self._root = local_path(url).resolve()
         self._prefix = f"{self._root}/"

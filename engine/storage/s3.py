@@ -26,6 +26,8 @@ _PASSING_ERRORS = (
 
 
 class S3Volume:
+    readers = 8
+
     def __init__(self, settings: S3Settings) -> None:
         self._settings = settings
         self._bucket, _, folder = settings.url.removeprefix("s3://").partition("/")

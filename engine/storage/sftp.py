@@ -29,6 +29,8 @@ logging.getLogger("paramiko").propagate = False
 class SftpVolume:
     """A url's path is absolute, unless it is empty or begins with `/~`, for the user's own folder."""
 
+    readers = 1
+
     def __init__(self, settings: SftpSettings) -> None:
         self._settings, self._url = settings, urlsplit(settings.url)
         self._server = f"{self._url.hostname}:{self._url.port or 22}"

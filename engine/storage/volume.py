@@ -29,6 +29,9 @@ class Unpinned(LoadError):
 class Volume(Protocol):
     """A missing path raises `FileNotFoundError`. Every other failure is a `LoadError`, also while a file is read."""
 
+    # How many threads may read from it at once.
+    readers: int
+
     def confine(self, path: str) -> None:
         """Refuse a path that links lead out of the root."""
 

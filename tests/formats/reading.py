@@ -39,12 +39,12 @@ def local(path):
     return FolderSource(FolderSettings(url=str(path)))
 
 
-def read_folder(folder, pattern="*", known=None, **settings):
+def read_folder(folder, pattern="*", known=None, used=None, **settings):
     document, memo = Document(name="d", files=pattern, **settings), {}
     for passes in range(1, 4):
         report = Report(max_rejects=document.max_rejects)
         try:
-            with read_files(folder, folder.files(pattern), document, known, report, memo) as read:
+            with read_files(folder, folder.files(pattern), document, known, report, memo, used) as read:
                 table = read.rows.read_all()
             return Outcome(table, read, report, passes)
         except StartOver:

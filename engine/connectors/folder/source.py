@@ -21,6 +21,7 @@ class FolderSource:
         self._url = settings.url
         remote = _REMOTE.get(settings.scheme)
         self._volume: Volume = resolve_name(remote)(settings) if remote else LocalVolume(settings.url)
+        self.readers = self._volume.readers
 
     def check(self) -> str:
         self._require_root()

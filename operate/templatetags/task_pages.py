@@ -3,8 +3,7 @@
 from collections import Counter
 
 from django import template
-from django.urls import NoReverseMatch
-from django.urls import reverse as strict
+from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
 from operate.models import JobRun
@@ -12,13 +11,6 @@ from tasks.models import Task
 from tasks.templatetags.ui import STATUSES
 
 register = template.Library()
-
-
-def reverse(name: str, args: list[str]) -> str:
-    try:
-        return strict(name, args=args)
-    except NoReverseMatch:
-        return "/"
 
 
 KIND_ICONS = {"loader": "loader", "mapping": "task", "dynamic": "layers"}

@@ -7,7 +7,9 @@ from django.urls import path
 from operate.models import Run
 from operate.views import trends
 from operate.views.lookup import task_named
-from tasks import firings
+from tasks.forms.schedule import outlook
+from tasks.mapping_editor.diagram import stages
+from tasks.mapping_editor.draft import Draft
 from tasks.ui import Request, requires
 from tasks.yaml_text import dump
 
@@ -22,7 +24,8 @@ def task_details(request: Request, name: str) -> HttpResponse:
         "task": task,
         "definition": definition,
         "yaml": dump(task.spec),
-        "schedules": [(each, firings.explain(each.cron), firings.upcoming(each)) for each in definition.schedule],
+        "schedules": [outlook(schedule) for schedule in definition.schedule],
+        "stages": stages(Draft.of(task.mapping.definition)) if task.mapping else None,
         "skipped": task.skipped_firings.order_by("-due")[:LISTED],
         "streams": task.streams.exclude(writes="").exclude(load="full").order_by("name")[:LISTED],
         "runs": Run.objects.filter(task=task).order_by("-number")[:LISTED],

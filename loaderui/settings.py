@@ -18,10 +18,17 @@ PUBLIC_URL = os.environ.get("LOADERUI_PUBLIC_URL", "").rstrip("/")
 DEBUG = os.environ.get("LOADERUI_DEBUG") == "1"
 SECRET_KEY, *SECRET_KEY_FALLBACKS = os.environ.get("LOADERUI_SECRET_KEY", "").split() or home.secret_keys(HOME)
 
-_workers = os.environ.get("LOADERUI_WORKERS") or "4"
-if not _workers.isdecimal() or int(_workers) < 1:
-    home.refuse(f"LOADERUI_WORKERS must be a whole number above 0, not {_workers!r}.")
-WORKERS = int(_workers)
+
+def _count(name: str, default: int, most: int) -> int:
+    text = os.environ.get(name) or str(default)
+    if not text.isdecimal() or not 1 <= int(text) <= most:
+        home.refuse(f"{name} must be a whole number from 1 to {most}, not {text!r}.")
+    return int(text)
+
+
+WORKERS = _count("LOADERUI_WORKERS", 4, 256)
+KEEP_RUNS_DAYS = _count("LOADERUI_KEEP_RUNS_DAYS", 400, 36500)
+KEEP_LOGS_DAYS = _count("LOADERUI_KEEP_LOGS_DAYS", 30, 36500)
 
 INSTALLED_APPS = [
     "loaderui",

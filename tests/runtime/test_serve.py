@@ -97,7 +97,7 @@ def test_serve_fires_schedules_stops_jobs_and_outlives_its_cluster_and_a_shutdow
             assert (console.runs("timed")[0]["started_by"], files.rows("a")) == ("schedule", [(1, "a")])
 
             console.start("endless")
-            wait_for(lambda: console.runs("endless")[0]["jobs"][0]["read"])
+            wait_for(lambda: console.runs("endless")[0]["status"] == "Running")
             console.ask("stop(Run.objects.get(task__name='endless'), 'grace')")
             stopped = console.ended("endless")
             assert (stopped["status"], stopped["stopped_by"], stopped["rows"]) == ("Stopped", "grace", 0)

@@ -100,7 +100,7 @@ def test_a_preview_has_no_number_runs_no_command_and_changes_nothing(shop):
     status, report = shop.run("--preview")
 
     assert (status, report["run"], report["jobs"][0]["details"]["added"]) == (0, None, 1)
-    assert not (shop.has("out") or Run.objects.exists() or Receipt.objects.exists())
+    assert (shop.has("out"), Run.objects.count(), Receipt.objects.count()) == (False, 0, 0)
 
 
 def test_undo_takes_back_the_latest_load_and_then_the_one_before(shop):

@@ -83,7 +83,10 @@ def read_narrowed(
                 watch(batch)
                 yield batch
 
-    with starting_over(reading), read_files(folder, files, document, known, report, reading.memo) as read:
+    with (
+        starting_over(reading),
+        read_files(folder, files, document, known, report, reading.memo, _used(reading)) as read,
+    ):
         whole = pa.RecordBatchReader.from_batches(read.rows.schema, watched(read.rows))
         if set(whole.schema.names) <= set(marks.ALL):
             whole.read_all()
@@ -93,6 +96,14 @@ def read_narrowed(
             key = require_names(document.primary_key or (), own_columns(rows.schema), "primary key column")
             yield Narrowed(counted(rows, report), key, read)
         report.rejects = report.locate(report.rejects)
+
+
+def _used(reading: Reading) -> frozenset[str] | None:
+    """The columns that matter, if not all. Copies and changes are told by whole rows, so only a full load has fewer."""
+    document = reading.document
+    if reading.used is None or document.load != "full" or document.columns or document.filter:
+        return None
+    return reading.used | {name.casefold() for name in (*(document.primary_key or ()), *document.renames)}
 
 
 def counted(rows: pa.RecordBatchReader, report: Report) -> pa.RecordBatchReader:

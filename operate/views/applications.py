@@ -1,12 +1,18 @@
 """Applications: the documents that each task loads by comparison."""
 
+import heapq
+import posixpath
 from contextlib import suppress
 
 from django.db import transaction
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
+from django.utils.html import format_html_join
 
+from engine.errors import LoadError
+from engine.pool import connected
+from engine.source import FileInfo
 from engine.tracking.file_labels import LAST_PROCESS_ID
 from operate import request as starts
 from operate.file_jobs import FileJob, jobs_of, tasks_that_may_compare, with_streams
@@ -19,6 +25,7 @@ from tasks.save import change_document
 from tasks.ui import Grid, Request, done, render_page, requires
 
 _RUNS_SHOWN = 10
+_FILES_SUGGESTED = 100
 
 
 def _applications_of(task: Task) -> list[FileJob]:
@@ -64,6 +71,19 @@ def application_details(request: Request, name: str, job: str) -> HttpResponse:
     return render(request, "operate/application.html", context)
 
 
+@requires("operate.start_run")
+def source_files(request: Request, name: str) -> HttpResponse:
+    """The newest files beside those that the task compares, as suggestions."""
+    task, files = get_object_or_404(Task, name=name), set[FileInfo]()
+    with suppress(Refused, LoadError):  # The start itself says what is wrong.
+        for each in with_streams(task, jobs_of(task, connecting=True), "compare"):
+            if pattern := each.document.files:
+                with connected("folder", each.job.work.source.endpoint) as folder:
+                    files.update(folder.files(posixpath.join(posixpath.dirname(pattern), "*")))
+    newest = heapq.nlargest(_FILES_SUGGESTED, files, key=lambda file: file.modified)
+    return HttpResponse(format_html_join("", '<option value="{}"></option>', ((file.path,) for file in newest)))
+
+
 @transaction.atomic
 def _save(request: Request, task: Task, application: FileJob, form: CompareOptions) -> None:
     if form.new_sort is not None:
@@ -75,6 +95,7 @@ def _save(request: Request, task: Task, application: FileJob, form: CompareOptio
 
 
 urlpatterns = [
+    path("tasks/<str:name>/source-files/", source_files, name="source_files"),
     path("applications/", applications, name="applications"),
     path("applications/<str:name>/<str:job>/", application_details, name="application_details"),
 ]

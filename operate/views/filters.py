@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from django import forms
+from django.urls import reverse
 
 from operate.file_jobs import FileJob, jobs_of, with_streams
 from tasks.errors import Refused
@@ -15,6 +16,19 @@ _ABOUT_SORTS = {
     "no": "Changes load in the order of the file.",
     "yes": "Changes load in key order. Either way, the same ones are found.",
 }
+
+
+class SourceFileInput(forms.TextInput):
+    template_name = "operate/_file_source_input.html"
+
+    def __init__(self, task: Task) -> None:
+        super().__init__({"list": "source-files", "autocomplete": "off"})
+        self._suggestions = reverse("source_files", args=[task.name])
+
+    def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        context = super().get_context(name, value, attrs)
+        context["widget"]["suggestions"] = self._suggestions
+        return context
 
 
 class CompareOptions(forms.Form):
@@ -65,7 +79,7 @@ class CompareFilters(CompareOptions):
         self.applies = bool(jobs)
         if any(each.document.files for each in jobs):
             field = self.fields["source_file"]
-            field.disabled = False
+            field.disabled, field.widget = False, SourceFileInput(task)
             field.help_text = "For this run, another file in the connection point can take its place."
             if len(jobs) > 1:
                 field.help_text += " Select only the document that it is for."

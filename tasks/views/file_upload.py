@@ -53,7 +53,8 @@ def folder_named(name: str) -> ConnectionPoint:
 @requires("tasks.change_task")
 def file_upload(request: Request, name: str) -> HttpResponse:
     point = folder_named(name)
-    form = UploadForm(*((request.POST, request.FILES) if request.method == "POST" else ()))
+    posts = request.method == "POST"
+    form = UploadForm(request.POST if posts else None, request.FILES if posts else None, auto_id="upload_%s")
     if form.is_valid():
         stored: list[str] = []
         subfolder = form.cleaned_data["folder"].replace("\\", "/").strip("/")

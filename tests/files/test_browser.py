@@ -35,7 +35,8 @@ def test_the_sp500_snapshots_load_through_the_options_tab(loaderui, definitions,
             page.get_by_role("button", name="Run", exact=True).click()
             page.get_by_role("dialog").get_by_role("tab", name="Filters").click()
             expect(page.get_by_role("dialog").get_by_label("Source File", exact=True)).to_have_value("companies.csv")
-            shot(page, "filters")
+            page.get_by_role("dialog").get_by_label("Source File", exact=True).focus()
+            expect(page.locator("#source-files option")).to_have_attribute("value", "companies.csv")
             page.get_by_role("dialog").get_by_role("button", name="Start").click()
             completed(page)
             page.goto(options)
@@ -108,7 +109,7 @@ def test_a_designer_uploads_a_file_and_corrects_what_the_preview_found(loaderui,
         page = sign_in(server, "Designer", "/connection-points/inbox/new-file-document/")
         page.get_by_role("button", name="Upload files").click()
         upload = {"name": "ledger.csv", "mimeType": "text/csv", "buffer": content.encode()}
-        page.get_by_role("dialog").get_by_label("Files").set_input_files(upload)
+        page.get_by_role("dialog").get_by_label("Files", exact=True).set_input_files(upload)
         shot(page, "upload")
         page.get_by_role("dialog").get_by_role("button", name="Upload").click()
         expect(page.locator("#found-delimiter")).to_have_text("Found: semicolon")

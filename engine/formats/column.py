@@ -46,6 +46,7 @@ class Column:
     name: str
     known: Known
     declared: str | None = None
+    changed_by: str | None = None
     note: str | None = None
     shape: Shape = field(default_factory=Shape)
     reading: Reading = Reading(pa.null(), "empty")  # noqa: RUF009

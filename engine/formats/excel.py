@@ -110,7 +110,7 @@ class ExcelReader(Reader):
                 raise LoadError(f"{path} is empty.")
             index = header.find_header(rows)
             line = first + index + 1
-            header.require_names(rows[index], path, line)
+            header.require_names(rows[index:], path, line)
         elif line and not (grid[line - 1 : line] != "").any():
             raise LoadError(f"{path} has no names on line {line}. Correct format.header_row.")
         self.found["header_row"] = line

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -37,24 +38,21 @@ def find_header(rows: Sequence[Row]) -> int:
     used = [index for index, row in enumerate(rows) if filled(row)]
     width = usual_width(rows)
     most = max(filled(rows[index]) for index in used if len(rows[index]) == width)
-    best = next(index for index in used if _is_complete(rows[index], most, width))
-    above, below = [rows[index] for index in used if index < best], rows[best + 1 :]
-    if not above or _has_values(rows[best]):
+    best = next((index for index in used if not _is_title(rows[index], most, width)), used[0])
+    if best == used[0] or _has_values(rows[best]):
         return used[0]
-    titles_only = all(filled(row) == 1 for row in above)
-    set_apart = not filled(rows[best - 1]) or all(row[0].startswith("#") for row in above)
-    # A value beneath each other row's name is what tells a header from a first row of text.
-    heads_values = bool(below) and any(_has_values(row) for row in below[:1] + below[-1:])
-    is_minor = all(filled(row) <= 2 or len(row) == width for row in above)
-    if (set_apart and is_minor) or (heads_values and is_minor) or (titles_only and most > 2 and len(above[0]) == width):
-        return best
-    return best if all(row[0].startswith("#") for row in above) else used[0]
+    above = [rows[index] for index in used if index < best]
+    is_set_apart = not filled(rows[best - 1]) or all(row[0].startswith("#") for row in above)
+    is_padded_title = most > 2 and all(filled(row) == 1 and len(row) == width for row in above)
+    return best if is_set_apart or is_padded_title or any(map(_has_values, rows[best + 1 :])) else used[0]
 
 
-def _is_complete(row: Row, most: int, width: int) -> bool:
-    is_comment = row[0].startswith("# ") and len(row) != width
-    # An exported index has no name.
-    return not is_comment and filled(row) + (most > 2 and not row[0].strip()) >= most
+def _is_title(row: Row, most: int, width: int) -> bool:
+    first, count = row[0].strip(), filled(row)
+    if first.startswith("# ") and len(row) != width:
+        return True
+    is_note = count == 2 and (first.endswith(":") or _has_values(row))
+    return count < most and (2 * count <= most or is_note)
 
 
 def _values(row: Row) -> list[str]:
@@ -67,13 +65,17 @@ def _has_values(row: Row) -> bool:
     return bool(values) and not are_years
 
 
-def require_names(row: Row, path: str, line: int) -> None:
-    """Taking a first row of data for the header would lose it."""
-    if _has_values(row):
-        raise LoadError(
-            f"{path}, line {line}: {_values(row)[0]!r} looks like a value, not a column's name. Set format.header_row "
-            f"to the line that names the columns, even if that is {line}, or to 0 if none does."
-        )
+def require_names(rows: Sequence[Row], path: str, line: int) -> None:
+    """Of the first of these rows. Taking data for the header would lose a row, and taking a title would add one."""
+    first, *below = [row for row in rows if filled(row)]
+    advice = f"Set format.header_row to the line that names the columns, even if that is {line}, or to 0 if none does."
+    if _has_values(first):
+        raise LoadError(f"{path}, line {line}: {_values(first)[0]!r} looks like a value, not a column's name. {advice}")
+    # An exported index has no name.
+    named = filled(first) + (not first[0].strip())
+    words = takewhile(lambda row: not _has_values(row), below[:5])
+    if any(len(row) == len(first) and filled(row) > named for row in words):
+        raise LoadError(f"{path}, line {line}: it leaves columns without a name, so it may be a title. {advice}")
 
 
 def column_names(row: Row, place: str) -> list[str]:

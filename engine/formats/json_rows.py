@@ -94,7 +94,7 @@ class JsonLinesReader(Reader):
         spellings: dict[str, list[str]] = {}
         for key in keys:
             spellings.setdefault(header.tidy(key).casefold(), []).append(key)
-        columns = {}
+        columns: dict[str, Cells] = {}
         for first, *others in spellings.values():
             name = header.tidy(first) or header.unnamed(len(columns))
             header.refuse_reserved(name, self._paths[0])

@@ -65,7 +65,7 @@ def find_layout(text: bytes, is_whole: bool, options: Format, path: str) -> tupl
         raise LoadError(f"{path}, line {line}: a quote in the header is not closed. Correct it, or format.delimiter.")
     if not options.header_row:
         _refuse_json(record[1], options, path)
-        header.require_names(sample.rows[index], path, line)
+        header.require_names(sample.rows[index:], path, line)
     names = header.column_names(sample.rows[index], f"{path}, line {line}")
     below = [row for row in sample.rows[index + 1 :] if header.filled(row)]
     fitted = _with_trailing_separator(names, below)
@@ -75,7 +75,7 @@ def find_layout(text: bytes, is_whole: bool, options: Format, path: str) -> tupl
 
 
 def _sample(text: bytes, start: int, is_whole: bool, chosen: Syntax) -> _Sample:
-    records = []
+    records: list[re.Match[bytes]] = []
     for record in islice(chosen.record.finditer(text, start), header.SAMPLE_ROWS):
         if records and (record.end() - start > _SAMPLE_BYTES or (record.end() == len(text) and not is_whole)):
             break

@@ -114,8 +114,8 @@ def shape_of(cells: Cells, chunk: Chunk, options: Format, declared: str | None) 
         return Shape("stored", stored=values.type)
     if values.null_count == len(values):
         return Shape()
-    if not declared and not options.date_format and (shape := _plainest(cells, options)):
-        return shape
+    if not declared and not options.date_format and (plainest := _plainest(cells, options)):
+        return plainest
     cells = Cells(bare(values), origin)
     if declared:
         return _as(declared, cells, chunk, options, lenient=True)

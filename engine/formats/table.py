@@ -91,7 +91,8 @@ class Table:
                 continue
             before = column.shape
             column.shape = before.join(shape_of(cells, chunk, self._options, column.declared_kind))
-            changed |= column.shape != before
+            if column.shape != before:
+                changed, column.changed_by = True, chunk.paths[-1]
             if column.is_text and (row := odd_one_out(cells)) is not None:
                 column.note = (
                     f"Column {column.name} is text, since {chunk.place(row)[0]} has {cells.values[row].as_py()[:60]!r} "
@@ -185,7 +186,7 @@ class Table:
         ways, doubt = column.shape.ways, column.shape.doubt
         if not ways and column.declared:
             reason = f"its values are written in two ways that contradict each other. Set format.{setting}"
-            self.doubts.append(Reject(reason=reason, column=column.name))
+            self.doubts.append(Reject(reason=reason, file=column.changed_by, column=column.name))
         if len(ways) < 2 or doubt is None:
             return next(iter(ways), None)
         votes = shown | ({doubt.usual} if doubt.usual else set())

@@ -71,6 +71,8 @@ def test_csv_spectrum_loads_to_its_expected_values(load):
         ("name\nSmith, Jo\nDoe, Al\n", "a.csv, line 2: the row has 2 values, not 1"),
         ("Title\n\nid,x,ID\n1,2,3\n", "a.csv, line 3: two columns are named ID"),
         ("1,Ann\n2,Bob\n", "format.header_row"),
+        ("Author,Ann,\n\nid,name,price\n1,x,2\n", "line 1: it leaves columns without a name"),
+        ("name,,city\n\nAnn,x,Köln\n", "format.header_row"),
         ("a,b|c\n1,2|3\n", "format.delimiter"),
         ("a,b\nx,1\nTotal,1\n", "format.skip_footer"),
         ("a,_source_file\n1,2\n", "reserved"),
@@ -111,6 +113,13 @@ def test_settings_settle_what_the_file_cannot(load):
     assert load("1,Ann\n", format={"header_row": 0}).rows == [{"column_1": 1, "column_2": "Ann"}]
     assert load("a,b\nTotal,1\n", format={"skip_footer": 0}).rows == [{"a": "Total", "b": 1}]
     assert load(CLEAN.encode("utf-16"), format={"encoding": "utf-16"}).rows == ROWS
+
+
+def test_columns_without_a_name_are_kept_if_they_have_values(load):
+    outcome = load("Title,,,,\nid,name,price,,\n1,x,2,,\n2,y,3,,check this\n")
+    assert outcome.rows[1] == {"id": 2, "name": "y", "price": 3, "column_5": "check this"}
+    assert load(",a\n0,x\n").rows == [{"column_1": 0, "a": "x"}]
+    assert load("land,2025,2026\nx,1,2\n").rows == [{"land": "x", "2025": 1, "2026": 2}]
 
 
 def test_a_lone_header_gives_columns_and_no_rows(load):

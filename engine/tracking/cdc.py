@@ -54,11 +54,14 @@ class _Capture:
         self._reading, self._slot, self._source = reading, slot, source
         self._document, self._report = reading.document, reading.report
         self._read_before = reading.report.read
+        self._is_first_pass = "measured" not in reading.memo
         reading.memo.setdefault("measured", time.monotonic())
 
     def since(self, position: Position) -> Changes | None:
         """None if the log cannot bring the target up to date, so that a snapshot must."""
         place = Place(**position.data["place"])
+        if self._is_first_pass:
+            self._report.log(f"Resuming from log position {format_lsn(place.lsn)}.")
         backlog = self._slot.backlog(place)
         # Read after the log, the catalog knows of every column that the backlog has.
         table, maker = self._describe()

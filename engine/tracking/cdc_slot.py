@@ -75,6 +75,7 @@ class SharedSlot:
             if mark is None or mark.table != oid:
                 index.marks[self._plan.stream] = Mark(table=oid, base=index.end, through=index.end)
             self.spool.save()
+            self._show(slot, index)
             with log.snapshot() as (name, lsn):
                 yield name, Place(slot.epoch, oid, member, lsn)
 

@@ -4,6 +4,7 @@ import pytest
 
 from engine import inspect, marks
 from engine.connectors.postgres import log_stream
+from engine.connectors.postgres.log_split import Splitter
 from tests.cdc.conftest import assert_mirrors, endpoint_of, large_text
 from tests.support.engine import endpoint
 
@@ -210,3 +211,32 @@ def test_a_preview_counts_and_changes_nothing(task, postgres):
     assert (details["added"], details["removed"], task.slots()) == (1, 1, slots)
     job.run()
     assert_mirrors(job, postgres)
+
+
+def test_repair_mends_what_the_log_cannot_show_and_capture_goes_on(task, postgres):
+    postgres.execute("CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (id int PRIMARY KEY, m mood)")
+    postgres.execute("INSERT INTO t VALUES (1, 'sad'), (2, NULL), (3, NULL)")
+    job = task.add("t")
+    job.run()
+    postgres.execute("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
+    job.run(action="repair")
+    postgres.execute("DELETE FROM t WHERE id = 2")
+    assert job.run().counts.read == 1
+    assert_mirrors(job, postgres)
+
+
+def test_a_connection_that_breaks_within_a_transaction_loses_nothing(items, postgres, monkeypatch):
+    split = Splitter.split
+
+    def cutting(*arguments):
+        postgres.execute("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots")
+        return split(*arguments)
+
+    # More than the sockets hold, so that the server is still sending.
+    postgres.execute("INSERT INTO items SELECT generate_series(11, 20000), repeat('x', 1500)")
+    with monkeypatch.context() as patch:
+        patch.setattr(log_stream, "CHUNK_BYTES", 1 << 20)
+        patch.setattr(Splitter, "split", cutting)
+        assert items.fail().transient
+    assert items.run().counts.read == 19990
+    assert_mirrors(items, postgres)

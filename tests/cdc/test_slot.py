@@ -9,7 +9,7 @@ import pytest
 from engine.connectors.postgres.log import PostgresLog
 from engine.events import Progress
 from engine.tracking import cdc, cdc_slot
-from tests.cdc.conftest import Task, assert_mirrors, endpoint_of
+from tests.cdc.conftest import Task, assert_mirrors, endpoint_of, large_text
 from tests.support.engine import endpoint
 from tests.support.programs import wait_for
 from tests.support.servers import fresh_name, start_postgres
@@ -234,3 +234,31 @@ def test_a_following_job_commits_until_it_is_stopped(items, postgres):
             stop.set()
     assert (running.result().status, running.result().counts.written) == ("Stopped", 2)
     assert shown[-1].keys() >= {"lag_seconds", "changes_per_second", "retained_wal_bytes", "wal_warning"}
+
+
+def test_publishing_a_table_with_a_generated_column_never_breaks_its_updates(task, postgres):
+    postgres.execute("CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)")
+    postgres.execute("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)")
+    result = task.add("t").attempt()
+    assert result.status == "Completed" or "generated column" in result.error
+    postgres.execute("UPDATE t SET id = 2")
+
+
+def test_a_large_value_is_looked_up_only_once_its_transaction_is_visible(loader):
+    """The commit waits for a standby that never answers, though it is already in the log."""
+    with start_postgres(synchronous_standby_names="absent", synchronous_commit="local") as server:
+        server.execute(f"CREATE TABLE t (id int PRIMARY KEY, body text); INSERT INTO t VALUES (1, {large_text(9000)})")
+        server.execute("INSERT INTO t VALUES (8, ''), (9, '')")
+        job, waiting = Task(loader, server).add("t"), "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+        job.run()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(server.execute, "SET synchronous_commit = on; UPDATE t SET id = 2 WHERE id = 1")
+            try:
+                wait_for(lambda: server.rows(f"SELECT {waiting}"))
+                running = pool.submit(job.run)
+                asked = "SELECT FROM pg_stat_activity WHERE query LIKE 'SELECT transactionid%'"
+                wait_for(lambda: running.done() or server.rows(asked))
+            finally:
+                server.execute(f"SELECT pg_cancel_backend(pid) {waiting}")
+        running.result()
+        assert_mirrors(job, server)

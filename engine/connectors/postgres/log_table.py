@@ -19,6 +19,9 @@ _MEMBERS = f"""
         'identity', (SELECT {_NAMES} FROM pg_index i WHERE i.indexrelid = pg_get_replica_identity_index(c.oid)),
         'deferred', (SELECT coalesce(json_agg({_NAMES}), '[]') FROM pg_index i
             WHERE i.indrelid = c.oid AND i.indisunique AND NOT i.indimmediate),
+        'strict', current_setting('server_version_num')::int >= 180000,
+        'generated', (SELECT coalesce(json_agg(attname), '[]') FROM pg_attribute
+            WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped),
         'filled', (SELECT coalesce(json_agg(attname), '[]') FROM pg_attribute WHERE attrelid = c.oid AND atthasmissing)
     ) ORDER BY c.oid <> {{oid}}, c.oid)::text
     FROM pg_class c WHERE c.oid = {{oid}} OR c.oid IN (SELECT relid FROM pg_partition_tree({{oid}}) WHERE isleaf)"""
@@ -119,6 +122,10 @@ def _member_problems(member: dict[str, Any], key: tuple[str, ...]) -> list[Probl
         found.append(Problem(text, full))
     elif not member["full"] and (missing := [column for column in key if column not in identity]):
         found.append(Problem(f"The replica identity of {name} lacks the key column {quote(missing[0])}.", full))
+    # From version 18, the server refuses to update such a table once it is published.
+    if member["strict"] and any(member["full"] or column in (identity or ()) for column in member["generated"]):
+        text = f"The replica identity of {name} has a generated column, so publishing it would make its updates fail."
+        found.append(Problem(f"{text} Use a key without one as its replica identity."))
     if any(set(columns) == set(key) for columns in member["deferred"]):
         found.append(Problem(f"The key of {name} is deferrable, so two rows can share it in the log. Choose another."))
     return found

@@ -47,6 +47,13 @@ def release(endpoint: Endpoint, task: str, keep_tables: Iterable[str] = (), stat
             TaskSpool(open_store(state_url), log.name).remove()
 
 
+def excess_wal(endpoint: Endpoint, task: str) -> int | None:
+    """The bytes of WAL that a task's slot retains, if they call for a warning."""
+    with connected("log", endpoint) as log:
+        excess: int | None = log.excess(task)
+    return excess
+
+
 class _Capture:
     """One pass of one stream."""
 

@@ -13,7 +13,6 @@ from engine.errors import LoadError, Question
 from engine.tracking.cdc_spool import Index, Kept, Mark, TaskSpool
 from engine.tracking.tracker import Reading
 
-WARN_BYTES = 1 << 30
 # Reading and advancing each make the server go through its recent WAL, so following jobs share both.
 FRESH_SECONDS = 0.9
 ADVANCE_SECONDS = 5
@@ -141,9 +140,8 @@ class SharedSlot:
                         self.spool.add(piece.table, piece.entries, piece.last_commit, piece.last_truncate)
 
     def _show(self, slot: Slot, index: Index, *, warn: bool = False) -> None:
-        large = slot.retained > WARN_BYTES or (slot.headroom is not None and slot.headroom < slot.retained)
-        self._report.details.update(retained_wal_bytes=slot.retained, wal_warning=large)
-        if large and warn:
+        self._report.details.update(retained_wal_bytes=slot.retained, wal_warning=slot.retains_much)
+        if slot.retains_much and warn:
             last = min(index.marks, key=lambda stream: index.marks[stream].through)
             table = next((peer.table for peer in self._plan.peers if peer.stream == last != self._plan.stream), None)
             cause = f"Run or remove the document for {table}." if table else "Look for a long transaction there."

@@ -8,7 +8,7 @@ import pytest
 
 from engine.connectors.postgres.log import PostgresLog
 from engine.events import Progress
-from engine.tracking import cdc, cdc_slot
+from engine.tracking import cdc
 from tests.cdc.conftest import Task, assert_mirrors, endpoint_of, large_text
 from tests.support.engine import endpoint
 from tests.support.programs import wait_for
@@ -100,12 +100,14 @@ def test_the_slot_is_read_once_and_waits_for_every_stream(task, items, others, p
             yield pieces, reached
 
     monkeypatch.setattr(PostgresLog, "read", counting)
-    monkeypatch.setattr(cdc_slot, "WARN_BYTES", 0)
+    assert cdc.excess_wal(endpoint_of(postgres), task.uid) is None
+    monkeypatch.setattr("engine.connectors.postgres.log.WARN_BYTES", 0)
     before = task.log_end()
     postgres.execute("INSERT INTO items VALUES (11, 'new'); INSERT INTO others VALUES (2)")
     after = task.log_end()
     result = items.run()
     assert result.details["wal_warning"]
+    assert cdc.excess_wal(endpoint_of(postgres), task.uid) >= after - before
     assert "Run or remove the document for others" in result.notes[-1].text
     assert task.slots()[0] <= before
     others.run()

@@ -18,6 +18,7 @@ from engine.connectors.sql.stop import stoppable
 from engine.errors import LoadError
 from engine.report import Report
 
+WARN_BYTES = 1 << 30
 POLL_SECONDS = 0.02
 # A reader that was killed holds the slot until the server notices.
 RELEASE_SECONDS = 20
@@ -52,9 +53,13 @@ class Slot:
     retained: int
     headroom: int | None
 
+    @property
+    def retains_much(self) -> bool:
+        return self.retained > WARN_BYTES or (self.headroom is not None and self.headroom < self.retained)
+
 
 class PostgresLog:
-    """Whatever touches a slot happens inside `turn`."""
+    """Whatever reads or changes a slot happens inside `turn`."""
 
     def __init__(self, settings: PostgresSettings) -> None:
         self._settings = settings
@@ -67,12 +72,7 @@ class PostgresLog:
     @contextmanager
     def turn(self, task: str, report: Report) -> Iterator[None]:
         """A lock in the source, which every host can see and which ends with its holder's connection."""
-        if not task.isalnum():
-            raise LoadError("Change capture needs a saved task.")
-        session, self._report = self.session, report
-        # Slots are named across the whole server, and one task may read several of its databases.
-        ((database,),) = session.rows("SELECT oid::int8 FROM pg_database WHERE datname = current_database()")
-        self.name = f"loaderui_{task}_{database}"
+        session, self._report, self.name = self.session, report, self._name_for(task)
         lock = f"hashtextextended('{self.name}', 0)"
         try:
             # Without keepalives, a host that vanished would hold the lock for hours.
@@ -96,6 +96,15 @@ class PostgresLog:
             if time.monotonic() > deadline:
                 raise LoadError(f"Another program is reading the replication slot {self.name}.", transient=True)
             self._pause()
+        return None
+
+    def excess(self, task: str) -> int | None:
+        """The WAL that a task's slot retains, if that is too much. It needs no turn."""
+        for _, confirmed, retained, usable, headroom, epoch in self.session.rows(
+            _SLOT.format(name=self._name_for(task))
+        ):
+            if usable and (slot := Slot(epoch, confirmed, retained, headroom)).retains_much:
+                return slot.retained
         return None
 
     def membership(self, table: int) -> int | None:
@@ -196,6 +205,13 @@ class PostgresLog:
         for _ in range(1 + far):
             self.session.execute(move)
         return self._existing()
+
+    def _name_for(self, task: str) -> str:
+        """Slots are named across the whole server, and one task may read several of its databases."""
+        if not task.isalnum():
+            raise LoadError("Change capture needs a saved task.")
+        ((database,),) = self.session.rows("SELECT oid::int8 FROM pg_database WHERE datname = current_database()")
+        return f"loaderui_{task}_{database}"
 
     def _existing(self) -> Slot:
         if (slot := self.slot()) is None:

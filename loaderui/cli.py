@@ -7,6 +7,8 @@ import sys
 from operate import processes
 
 RUN_JOBS = {"run", "undo", "verify"}
+# A run in the foreground needs neither pages nor the queue.
+APPS_FOR_JOBS = ["loaderui", "operate", "tasks", "django.contrib.auth", "django.contrib.contenttypes"]
 # `serve` and `restore` prepare the home themselves, after checks of their own.
 NEED_A_HOME = RUN_JOBS | {"apply", "backup", "changepassword", "export", "rotate_key", "stop", "worker"}
 
@@ -23,8 +25,10 @@ def main() -> None:
     from django.core.management import execute_from_command_line
     from django.db import OperationalError
 
-    from loaderui import home
+    from loaderui import home, settings
 
+    if command in RUN_JOBS:
+        settings.INSTALLED_APPS = APPS_FOR_JOBS
     django.setup()
     gc.freeze()
     gc.enable()

@@ -29,7 +29,7 @@ def choose(
         raise CannotStart("A source file is for one document, and this run compares several. Choose one with --only.")
     if request.reprocess_from:
         return _reprocessable(task, chosen, request.into)
-    if request.action == Action.UNDO:
+    if request.action == "undo":
         loaded = {receipt.stream_id for receipt in latest_load(task, [streams[job.key] for job in chosen])}
         if not loaded:
             raise CannotStart(f"Task {task} has no load to undo.")

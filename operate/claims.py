@@ -53,7 +53,7 @@ def take(run: Run, jobs: list[JobRun], presence: Presence) -> list[Claim]:
     claims = []
     for job in jobs:
         now = timezone.now()
-        mine = {"status": Status.RUNNING, "due": None, "heartbeat": now, "worker": presence.name}
+        mine: dict[str, object] = {"status": Status.RUNNING, "due": None, "heartbeat": now, "worker": presence.name}
         mine |= {"attempt": job.attempt + 1, "started": job.started or now}
         if JobRun.objects.filter(pk=job.pk, attempt=job.attempt, due__isnull=False).update(**mine):
             vars(job).update(mine)

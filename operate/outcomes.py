@@ -67,7 +67,7 @@ def finish(job: JobRun, result: Result, *, landed: bool = False, ended: datetime
 
 def _findings(result: Result) -> dict[str, Any]:
     shown = result.model_dump(include={"notes", "details", "question", "position_before", "position_after"})
-    return result.counts.model_dump() | _storable(shown)
+    return {**result.counts.model_dump(), **_storable(shown)}
 
 
 def _storable(value: Any) -> Any:
@@ -101,6 +101,7 @@ def _consequences(job: JobRun, status: str, result: Result, terms: Terms) -> Non
 
 def record_commit(job: JobRun, commit: Committed) -> None:
     """A commit is a fact of the target, so it is recorded whatever has become of the attempt."""
+    assert job.stream_id
     stream = Stream.objects.filter(Q(seen=None) | Q(seen__lt=commit.receipt), pk=job.stream_id)
     position = _storable(commit.position)
     if not stream.update(seen=commit.receipt, position=position, moved=timezone.now()):

@@ -12,7 +12,7 @@ from engine.plan import Endpoint
 from operate import captures, runs, streams
 from operate.attempt import Terms
 from operate.choice import choose
-from operate.models import Action, JobRun, Run, Stream
+from operate.models import JobRun, Run, Stream
 from operate.request import CannotStart, Request
 from tasks.compile import CompiledGroup, CompiledJob, compile_task
 from tasks.errors import Refused
@@ -25,7 +25,7 @@ def add_jobs(run: Run, request: Request) -> None:
     task = run.task
     try:
         known = streams.known_tables(task)
-        if task.lists_tables and request.action not in (Action.UNDO, Action.EDIT) and not _repeats(task, request):
+        if task.lists_tables and request.action not in ("undo", "edit") and not _repeats(task, request):
             _add_listing(run, request)
         else:
             _add(run, request, known)
@@ -128,7 +128,7 @@ def _refuse_changed_streams(chosen: Sequence[CompiledJob], defined: Sequence[Com
 
 
 def _plan(task: Task, request: Request, job: CompiledJob) -> dict[str, Any]:
-    loads = request.action == Action.LOAD and not request.preview
+    loads = request.action == "load" and not request.preview
     terms = job.settings.model_dump(include=set(Terms.model_fields))
     if not loads:
         terms |= {"pre_command": None, "post_command": None}

@@ -10,6 +10,7 @@ from itertools import batched
 from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
+from django_q.conf import Conf
 from django_q.models import OrmQ
 from django_q.models import Task as QueueResult
 
@@ -47,7 +48,8 @@ def clean_up(now: datetime | None = None) -> None:
     Worker.objects.filter(last_seen__lt=now - DAY).delete()
     QueueResult.objects.filter(stopped__lt=stale).delete()
     # Messages that a killed worker had taken stay locked, far into the future.
-    OrmQ.objects.filter(lock__gt=now, lock__lt=now + timedelta(seconds=settings.Q_CLUSTER["retry"]) - DAY).delete()
+    locked_for = timedelta(seconds=Conf.RETRY)
+    OrmQ.objects.filter(lock__gt=now, lock__lt=now + locked_for - DAY).delete()
     for stream in Stream.objects.filter(seen__isnull=False).exclude(pruned=F("seen")):
         _prune(stream, old)
 

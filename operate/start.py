@@ -5,7 +5,7 @@ import logging
 from django.utils import timezone
 
 from operate import dispatch, planning, recovery, streams
-from operate.models import Action, Run, Stream, TaskState
+from operate.models import Run, Stream, TaskState
 from operate.request import AlreadyRunning, CannotStart, Request
 from operate.turn import turn
 from tasks import audit
@@ -59,8 +59,8 @@ def _require_room(task: Task, request: Request) -> None:
     active = Run.with_previews.filter(task=task, ended=None)
     for run in active.all():
         recovery.recover_run(run)
-    if run := active.filter(number__isnull=False).first():
-        raise AlreadyRunning(f"Run {run.number} of {task} is still {run.status}. Wait for it to end, or stop it.")
+    if other := active.filter(number__isnull=False).first():
+        raise AlreadyRunning(f"Run {other.number} of {task} is still {other.status}. Wait for it to end, or stop it.")
     if request.preview and active.count() >= MAX_PREVIEWS:
         raise AlreadyRunning(f"{MAX_PREVIEWS} previews of {task} are in progress. Wait for one to end.")
 
@@ -72,7 +72,7 @@ def _audit(run: Run, request: Request, user: audit.Actor | str) -> None:
         audit.record(
             user, "approved", "task", run.task.name, f"  Run {run.number} may empty a target or delete most of it"
         )
-    if request.action == Action.EDIT:
+    if request.action == "edit":
         stream = Stream.objects.get(jobs__run=run)
         lines = [f"- {label}: {value}" for label, value in stream.position.items()]
         lines += [f"+ {label}: {value}" for label, value in request.new_values.items()]

@@ -101,7 +101,7 @@ def _email(given: dict[str, Any]) -> str:
 
 
 def _webhook(given: dict[str, Any]) -> str:
-    url = urlsplit(given["url"])
+    url = urlsplit(str(given["url"]))
     if url.scheme not in ("http", "https") or not url.hostname:
         raise ValueError
     # Apprise takes a query for its own settings, and passes on only the parameters that begin with a minus.

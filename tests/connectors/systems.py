@@ -2,6 +2,8 @@
 
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import count
@@ -15,6 +17,7 @@ from engine import marks
 from engine.columns import lay_out
 from engine.conform import conform, conformed_schema
 from engine.document import Document
+from engine.events import Result
 from engine.plan import Endpoint
 from engine.pool import connected
 from engine.report import Report
@@ -117,3 +120,16 @@ class Writer:
 
 def deleting(columns, *deleted):
     return columns | {marks.DELETED: list(deleted)}
+
+
+def run_apart(job):
+    """A job's result from a process of its own, and the modules that it imported."""
+    program = (
+        "import sys; from engine.lean import import_arrow_without_pandas as start; start();"
+        "from engine.load import execute; from engine.plan import Plan;"
+        "print(execute(Plan.model_validate_json(sys.stdin.read())).model_dump_json()); print(*sys.modules)"
+    )
+    plan, root = job.plan().model_dump_json(), Path(__file__).parents[2]
+    ran = subprocess.run([sys.executable, "-c", program], input=plan, stdout=subprocess.PIPE, text=True, cwd=root)
+    result, modules = ran.stdout.splitlines()
+    return Result.model_validate_json(result), modules.split()

@@ -4,12 +4,14 @@ import re
 import shutil
 from datetime import datetime
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from engine import inspect
-from tests.connectors.systems import System, endpoint_of
+from tests.connectors.systems import System, endpoint_of, run_apart
+from tests.support.engine import rows_in
 
 CHINOOK = Path(__file__).parents[3] / "shared" / "data" / "chinook"
 
@@ -59,7 +61,7 @@ def test_chinook_goes_from_mariadb_by_postgres_and_s3_back_to_mariadb(maria, pg,
         end = System("mysql", database)
         stops = [maria.endpoint, pg.endpoint, endpoint_of("lake", s3.settings), end.endpoint]
         for table in tables:
-            for source, target in zip(stops, stops[1:], strict=False):
+            for source, target in pairwise(stops):
                 loader.job(source, target, table=table.name).run()
             assert own_rows(end, table) == own_rows(maria, table)
         assert sum(len(own_rows(end, table)) for table in tables) == 15_607
@@ -85,7 +87,7 @@ def test_a_connection_cut_in_mid_transfer_is_transient_and_lands_nothing(server,
     assert job.rows("id") == [(number,) for number in range(10_000)]
 
 
-def test_a_connection_to_a_lake_cut_in_mid_transfer_is_transient(s3, lite, proxy, loader):
+def test_a_connection_to_a_lake_cut_in_mid_transfer_loses_nothing(s3, lite, proxy, loader):
     through = proxy(s3)
     lake = endpoint_of("lake", through.settings)
     lite.execute(
@@ -93,9 +95,17 @@ def test_a_connection_to_a_lake_cut_in_mid_transfer_is_transient(s3, lite, proxy
         "SELECT id, randomblob(300) AS noise FROM n"
     )
 
-    for job in (loader.job(lite.endpoint, lake, table="t"), loader.job(lake, lite.endpoint, table="t", into="back")):
-        through.cut_after = 200_000
-        assert job.fail().transient
-        through.cut_after = None
-        assert job.run().counts.written == 3000
-    assert lite.rows("back") == lite.rows("t")
+    direct = endpoint_of("lake", s3.settings)
+    through.cut_after = 200_000
+
+    # The lake's library keeps the interpreter to itself while it waits, which would stall a proxy in this process.
+    written, _ = run_apart(loader.job(lite.endpoint, lake, table="t"))
+    assert (written.status, written.transient) == ("Failed", True)
+    loader.job(lite.endpoint, direct, table="t").run()
+    assert rows_in(direct, "t") == lite.native.rows("SELECT * FROM t")
+
+    cuts = through.cuts
+    read, _ = run_apart(loader.job(lake, lite.endpoint, table="t", into="back"))
+    assert through.cuts > cuts
+    # The library takes a download up where it broke off.
+    assert (read.status, lite.rows("back")) == ("Completed", lite.native.rows("SELECT * FROM t"))

@@ -45,8 +45,9 @@ VALUES = [
 
 
 def test_every_type_arrives_equal_and_goes_back_into_a_table_like_its_own(maria, loader):
+    columns = ", ".join(f"c{place} {each[0]}" for place, each in enumerate(VALUES))
     maria.execute(
-        f"SET time_zone = '+02:00'; CREATE TABLE t ({', '.join(f'c{place} {each[0]}' for place, each in enumerate(VALUES))});"
+        f"SET time_zone = '+02:00'; CREATE TABLE t ({columns});"
         f"INSERT INTO t VALUES ({', '.join(each[1] for each in VALUES)}), ({', '.join(['NULL'] * len(VALUES))});"
         "CREATE TABLE twin LIKE t"
     )
@@ -139,7 +140,8 @@ def test_tls_is_insisted_on_and_verified(maria):
 
     with server_folder() as folder:
         key, certificate = folder / "key.pem", folder / "certificate.pem"
-        request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+        request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
+        request += " -addext subjectAltName=IP:127.0.0.1"
         subprocess.run(
             [program("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
         )

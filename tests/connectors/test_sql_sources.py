@@ -1,7 +1,5 @@
 """What the SQL databases promise as sources, beyond the contract."""
 
-import subprocess
-import sys
 from dataclasses import replace
 from datetime import timedelta
 from threading import Event, Timer
@@ -16,7 +14,7 @@ from engine.errors import LoadError, Stopped
 from engine.pool import connected
 from engine.report import Report
 from engine.source import Selection
-from tests.connectors.systems import System
+from tests.connectors.systems import System, run_apart
 from tests.support.programs import free_port
 
 ENDLESS = {
@@ -39,9 +37,9 @@ def test_keys_and_views_are_found(filled):
     found = [(table.name, table.primary_key, table.is_view) for table in inspect.tables(filled.endpoint)]
 
     assert found == [("t", ("b", "a"), False), ("v", (), True)]
-    with connected("source", filled.endpoint) as source:
-        with source.read(Document(name="t", table="T"), Selection(), Report()) as selected:
-            assert selected.primary_key == ("b", "a")
+    document = Document(name="t", table="T")
+    with connected("source", filled.endpoint) as source, source.read(document, Selection(), Report()) as selected:
+        assert selected.primary_key == ("b", "a")
 
 
 def test_a_query_gives_its_tables_types_in_its_own_order(filled):
@@ -51,8 +49,8 @@ def test_a_query_gives_its_tables_types_in_its_own_order(filled):
     assert str(rows.schema.field("price").type) == "decimal128(8, 2)"
 
 
-def test_floors_and_limits_are_applied_by_the_database(filled):
-    assert len(filled.read(Selection(limit=2))) == 2
+def test_floors_limits_and_unused_columns_are_applied_by_the_database(filled):
+    assert filled.read(Selection(limit=2, used=frozenset({"b"})), filter="a > 0").shape == (2, 1)
     assert filled.read(Selection(floors={"a": 3}))["a"].to_pylist() == [3]
 
 
@@ -136,13 +134,6 @@ def test_a_password_in_the_address_becomes_the_secret(scheme):
 
 
 def test_a_load_never_imports_pandas(filled, loader):
-    plan = loader.job(filled.endpoint, filled.endpoint, table="t", into="copied", write="upsert").plan()
-    program = (
-        "import sys; from engine.lean import import_arrow_without_pandas as start; start();"
-        "from engine.load import execute; from engine.plan import Plan;"
-        "print(execute(Plan.model_validate_json(sys.stdin.read())).counts.written, 'pandas' in sys.modules)"
-    )
+    result, modules = run_apart(loader.job(filled.endpoint, filled.endpoint, table="t", into="copied", write="upsert"))
 
-    ran = subprocess.run([sys.executable, "-c", program], input=plan.model_dump_json(), capture_output=True, text=True)
-
-    assert (ran.stdout, ran.stderr) == ("3 False\n", "")
+    assert (result.counts.written, "pandas" in modules) == (3, False)

@@ -29,11 +29,20 @@ def test_someone_elses_table_is_loaded_as_it_is(database):
     assert database.native.rows("SELECT * FROM t") == [(3, None, "none")]
 
 
+def test_a_table_with_no_index_takes_an_upsert(database):
+    database.execute("CREATE TABLE t (a integer, b text, v integer); INSERT INTO t VALUES (1, 'x', 0), (2, 'x', 0)")
+
+    changes = deleting({"a": [1, 2, 3], "b": ["x"] * 3, "v": [1] * 3}, False, True, False)
+    database.writer().put(changes, key=("a", "b"))
+
+    assert database.rows() == [(1, "x", 1), (3, "x", 1)]
+
+
 def test_a_broken_constraint_fails_the_whole_load(database):
     database.execute("CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t VALUES (9)")
     writer = database.writer()
 
-    with pytest.raises(LoadError, match="(?i)unique|duplicate") as raised:
+    with pytest.raises(LoadError, match=r"(?i)unique|duplicate") as raised:
         writer.put({"id": [1, 2, 2]}, clear=Rows())
 
     assert not raised.value.transient
@@ -41,9 +50,8 @@ def test_a_broken_constraint_fails_the_whole_load(database):
 
 
 def test_a_value_that_does_not_fit_is_rejected_and_never_rounded(server):
-    server.execute(
-        f"CREATE TABLE t (n numeric(10,2), s varchar(3), i int, at {'datetime' if server.kind == 'mysql' else 'timestamp(0)'})"
-    )
+    seconds = "datetime" if server.kind == "mysql" else "timestamp(0)"
+    server.execute(f"CREATE TABLE t (n numeric(10,2), s varchar(3), i int, at {seconds})")
     fits = {"n": Decimal("1.230"), "s": "abc", "i": 1.0, "at": datetime(2026, 1, 1)}
     unfit = {"n": Decimal("1.235"), "s": "abc ", "i": 1.5, "at": datetime(2026, 1, 1, 0, 0, 0, 1)}
     rows, report = [fits, *(fits | {name: value} for name, value in unfit.items())], Report(max_rejects=4)
@@ -101,7 +109,7 @@ def test_pre_and_post_sql_share_the_loads_transaction(database):
         for step in ("pre", "post")
     )
 
-    with pytest.raises(LoadError, match="Post SQL failed.*gone"):
+    with pytest.raises(LoadError, match=r"Post SQL failed.*gone"):
         writer.put({"id": [1]}, pre_sql=pre, post_sql="DELETE FROM audit; DELETE FROM gone")
     assert writer.look(lambda table: (table.schema, table.receipt)) == (None, None)
 
@@ -136,16 +144,38 @@ def test_a_receipt_of_a_newer_format_is_refused(database):
     writer.put({"id": [1]})
     database.execute("UPDATE _loader_receipts SET format = format + 1")
 
-    with pytest.raises(LoadError, match="newer LoaderUI.*format 2"):
+    with pytest.raises(LoadError, match=r"newer LoaderUI.*format 2"):
         writer.put({"id": [2]})
 
 
-def test_an_upsert_finds_its_rows_by_an_index(database):
-    writer = database.writer()
-    writer.put({"k": [f"key {number}" for number in range(5000)]}, key=("k",))
+def test_an_upsert_reads_no_more_of_the_table_than_it_changes(server):
+    scanned = {
+        "postgres": "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 't'",
+        "mysql": "SELECT sum(variable_value) FROM information_schema.session_status "
+        "WHERE variable_name IN ('handler_read_rnd_next', 'handler_read_next')",
+    }
+    server.execute("CREATE TABLE scanned (n bigint)")
+    writer, note = server.writer(), f"INSERT INTO scanned {scanned[server.kind]}"
+    writer.put({"k": [f"key {number}" for number in range(20_000)], "v": [0] * 20_000}, key=("k",))
 
-    explain = "EXPLAIN QUERY PLAN" if database.kind == "sqlite" else "EXPLAIN"
-    assert "_loader_key_" in str(database.native.rows(f"{explain} SELECT * FROM t WHERE k = 'key 7'"))
+    changes = deleting({"k": ["key 1", "key 2", "new", None], "v": [1] * 4}, True, False, False, False)
+    writer.put(changes, key=("k",), pre_sql=note, post_sql=note)
+
+    (before,), (after,) = server.rows("scanned")
+    assert after - before < 2000
+
+
+def test_an_upsert_into_sqlite_takes_no_more_steps_than_it_changes(lite):
+    writer, thousands = lite.writer(), []
+    writer.put({"k": [f"key {number}" for number in range(20_000)], "v": [0] * 20_000}, key=("k",))
+
+    def count_steps(table):
+        table._database._connection.set_progress_handler(lambda: thousands.append(1), 1000)
+
+    changes = deleting({"k": ["key 1", "key 2", "new", None], "v": [1] * 4}, True, False, False, False)
+    writer.put(changes, key=("k",), ready=count_steps)
+
+    assert len(thousands) < 10
 
 
 def test_stop_ends_the_wait_for_a_turn(database):
@@ -207,7 +237,8 @@ def test_widening_keeps_indexes_triggers_and_views(lite):
     writer = lite.writer()
     writer.put({"v": [0.1 + 0.2]})
     lite.execute(
-        "CREATE INDEX i ON t (v); CREATE VIEW w AS SELECT v FROM t; CREATE TRIGGER g AFTER DELETE ON t BEGIN SELECT 1; END"
+        "CREATE INDEX i ON t (v); CREATE VIEW w AS SELECT v FROM t;"
+        "CREATE TRIGGER g AFTER DELETE ON t BEGIN SELECT 1; END"
     )
 
     writer.put({"v": ["007"]})

@@ -60,7 +60,7 @@ def test_a_column_never_narrows_between_reads(lite):
 
 
 def test_a_missing_or_foreign_file_is_named(lite):
-    with pytest.raises(LoadError, match="no file .*database.db"):
+    with pytest.raises(LoadError, match=r"no file .*database.db"):
         lite.read()
     assert "will create it" in inspect.check(lite.endpoint)
 

@@ -256,7 +256,8 @@ def test_a_source_that_fails_or_is_empty_leaves_a_replaced_table_its_rows(target
 def test_twenty_jobs_at_once_create_and_write_one_table(target, loader, sqlite_file, write):
     def job(number):
         # Every fifth brings a column of its own.
-        query = f"SELECT {number} AS id{f', 1 AS extra{number}' * (number % 5 == 0)} UNION ALL SELECT 99{', 1' * (number % 5 == 0)}"
+        extra = f", 1 AS extra{number}" if number % 5 == 0 else ""
+        query = f"SELECT {number} AS id{extra} UNION ALL SELECT 99{extra}"
         return loader.job(sqlite_file.endpoint, target.endpoint, into="t", query=query, primary_key=["id"], write=write)
 
     with ThreadPoolExecutor(20) as threads:

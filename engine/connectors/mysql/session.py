@@ -122,9 +122,6 @@ class Session:
                 connection._sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), seconds)
         self._open = connection
         self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED" + ", READ ONLY" * self._read_only)
-        if self.is_mariadb and not self._read_only:
-            # MariaDB joins by hash only on request, which an upsert into a table with no index on its key needs.
-            self.execute("SET join_cache_level = 4, join_buffer_size = 16 << 20, join_buffer_space_limit = 64 << 20")
         return connection
 
 

@@ -52,7 +52,10 @@ class MysqlSource:
         now, open_for = self._clock(report) if document.load == "keys" else (datetime.now(UTC), timedelta())
         with reading(session, "START TRANSACTION READ ONLY", report):
             described = types.describe(session, relation)
-            names, texts = sql.chosen_columns(document, [*described]), sql.text_columns(document, [*described])
+            names, texts = (
+                sql.chosen_columns(document, [*described], selection.used),
+                sql.text_columns(document, [*described]),
+            )
             described |= {name: replace(described[name], kind=pa.string()) for name in texts}
             columns = [described[name] for name in names]
             window = sql.window(selection, [*described], quote, lambda name, floor: self._past(described[name], floor))

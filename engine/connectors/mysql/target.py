@@ -1,5 +1,6 @@
 """MySQL's and MariaDB's dialect of the SQL target."""
 
+import re
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +19,7 @@ from engine.connectors.sql.select import select
 from engine.connectors.sql.target import SqlTarget
 from engine.errors import LoadError
 from engine.report import Report
+from engine.target import MAX_LENGTH
 
 # The server keeps no lasting id of a table, so the product's own carry one in the comment of a mark.
 _IDENTITY = "LoaderUI table "
@@ -128,12 +130,7 @@ class MysqlDialect(Dialect):
         super().create(place, marked)
 
     def create_index(self, place: Place, name: str, columns: list[Column]) -> None:
-        length = min(_INDEXED_CHARACTERS // len(columns), 191)
-        key = (
-            quote(each.field.name) + (f"({length})" if each.declared.startswith(("longtext", "longblob")) else "")
-            for each in columns
-        )
-        self.execute(f"CREATE INDEX {quote(name)} ON {self.name(place)} ({', '.join(key)})")
+        self.execute(f"CREATE INDEX {quote(name)} ON {self.name(place)} ({_indexed(columns)})")
 
     def begin(self) -> None:
         # So a new transaction follows each statement that commits by itself.
@@ -165,8 +162,33 @@ class MysqlDialect(Dialect):
         same = " AND ".join([held, *(f"t.{name} = {value}" for name, value in keys.items())])
         return self.execute(f"DELETE t FROM {self.stage} AS s JOIN {table} AS t ON {same} WHERE {staged}")
 
+    def create_stage(self, definitions: str, foreign: Place | None, key: list[Column]) -> None:
+        indexes = catalog.indexes(self._session, foreign).values() if foreign and key else None
+        unindexed = indexes is not None and not {each[0] for each in indexes} & {each.field.name for each in key}
+        if unindexed:
+            # Otherwise each of the table's rows would be compared with each of the stage's.
+            definitions += f", KEY ({_indexed(key)})"
+        options = self.table_options
+        if self._session.is_mariadb:
+            # It joins by hash only on request, and then does so even where an index would be quicker.
+            self.execute(f"SET join_cache_level = {4 if unindexed else 'DEFAULT'}")
+            # It fills faster without transactions. MySQL's replication forbids such a mix.
+            options = options if unindexed else f" ENGINE = Aria COLLATE = {self._collation}"
+        self.execute(f"CREATE TEMPORARY TABLE {self.stage} ({definitions}){options}")
+
     def analyze_stage(self) -> None:
-        """ANALYZE would commit, and InnoDB knows the size of the stage without it."""
+        """ANALYZE would commit, and the server knows the size of the stage without it."""
 
     def drop_stage(self) -> None:
         self.execute(f"DROP TEMPORARY TABLE {self.stage}")
+
+
+def _indexed(key: list[Column]) -> str:
+    """Long values are indexed by their beginning."""
+    length = min(_INDEXED_CHARACTERS // len(key), 191)
+    parts = []
+    for column in key:
+        most = int((column.field.metadata or {}).get(MAX_LENGTH, 0))
+        is_long = most > length or re.match(r"\w*(text|blob|json)", column.staged or column.declared)
+        parts.append(quote(column.field.name) + (f"({length})" if is_long else ""))
+    return ", ".join(parts)

@@ -53,7 +53,7 @@ class PostgresSource:
         now, open_for = self._clock(report) if document.load == "keys" else (datetime.now(UTC), timedelta())
         with reading(session, _begin(snapshot), report):
             described = types.describe(session, relation)
-            columns = types.columns_of(document, described)
+            columns = types.columns_of(document, described, selection.used)
             conditions = [document.filter, self._window(selection, described)]
             query = sql.select([column.selected for column in columns], relation, conditions, selection.limit)
             with closing(types.read(session, query, columns)) as batches:

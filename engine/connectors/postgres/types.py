@@ -135,10 +135,12 @@ def describe(session: Session, relation: str) -> list[PostgresColumn]:
     return columns
 
 
-def columns_of(document: Document, columns: list[PostgresColumn]) -> list[PostgresColumn]:
+def columns_of(
+    document: Document, columns: list[PostgresColumn], used: frozenset[str] | None = None
+) -> list[PostgresColumn]:
     """Those that the document reads, in the types that it asks for."""
     names, by_name = [column.name for column in columns], {column.name: column for column in columns}
-    chosen, texts = chosen_columns(document, names), text_columns(document, names)
+    chosen, texts = chosen_columns(document, names, used), text_columns(document, names)
     return [replace(by_name[name], kind=pa.string()) if name in texts else by_name[name] for name in chosen]
 
 

@@ -101,7 +101,7 @@ class Commit:
             self._copied = copy(self._database, self._draft or self._place, schema, self._stamped(rows, schema))
         else:
             self._stage = Stage(self._database, columns, self._write.key)
-            self._stage.fill(rows)
+            self._stage.fill(rows, None if self._own else self._place)
 
     def _can_copy_in_place(self, columns: list[Column]) -> bool:
         shape, write = self._found.shape, self._write

@@ -174,6 +174,10 @@ class Dialect(ABC):
         listed = f"SELECT {values} FROM {self.stage} AS s WHERE {staged}"
         return self.execute(f"DELETE FROM {table} AS t WHERE {held} AND ({names}) IN ({listed})")
 
+    def create_stage(self, definitions: str, foreign: Place | None, key: list[Column]) -> None:
+        """`foreign` is the table to be written if it is someone else's, and so may have no index on `key`."""
+        self.execute(f"CREATE TEMPORARY TABLE {STAGE} ({definitions})")
+
     def analyze_stage(self) -> None:
         self.execute(f"ANALYZE {self.stage}")
 

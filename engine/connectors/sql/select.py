@@ -42,10 +42,14 @@ def subquery(query: str) -> str:
     return f"(\n{statement(query)}\n) AS query"
 
 
-def chosen_columns(document: Document, names: list[str]) -> tuple[str, ...]:
+def chosen_columns(document: Document, names: list[str], used: frozenset[str] | None = None) -> tuple[str, ...]:
     if twins := [name for name, count in Counter(names).items() if count > 1]:
         raise LoadError(f"The query has two columns named {twins[0]}. Give one another name with AS.")
-    return require_names(dict.fromkeys(document.columns or names), names, "column")
+    chosen = require_names(dict.fromkeys(document.columns or names), names, "column")
+    if used is None:
+        return chosen
+    needed = used | {name.casefold() for name in (*(document.primary_key or ()), *document.renames)}
+    return tuple(name for name in chosen if name.casefold() in needed) or chosen
 
 
 def text_columns(document: Document, names: list[str]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine import marks
-from engine.connectors.sql.dialect import STAGE, Column, Dialect, Place
+from engine.connectors.sql.dialect import Column, Dialect, Place
 from engine.errors import LoadError
 
 # For each column of a key, whether it is NULL.
@@ -46,13 +46,14 @@ class Stage:
         self.names = [column.field.name for column in columns]
         self.rows = 0
 
-    def fill(self, rows: pa.RecordBatchReader) -> None:
+    def fill(self, rows: pa.RecordBatchReader, foreign: Place | None) -> None:
         database = self._database
         definitions = [f"{database.quote(each.field.name)} {each.staged or each.declared}" for each in self._columns]
         if marks.DELETED in rows.schema.names:
             definitions.append(f"{marks.DELETED} boolean")
             self._live = f"NOT s.{marks.DELETED}"
-        database.execute(f"CREATE TEMPORARY TABLE {STAGE} ({', '.join(definitions)}){database.table_options}")
+        key = [column for column in self._columns if column.field.name in self._key]
+        database.create_stage(", ".join(definitions), foreign, key)
         copy(database, None, rows.schema, map(self._survey, rows))
         for column in self._columns:
             if column.altered:

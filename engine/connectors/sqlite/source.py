@@ -99,7 +99,7 @@ def _query(
 ) -> tuple[pa.Schema, sqlite3.Cursor]:
     """Surveys the values first, under the same snapshot, since a declaration binds none of them."""
     promised = {column.name: values.declared_type(column.type) for column in table.columns}
-    names, texts = sql.chosen_columns(document, [*promised]), sql.text_columns(document, [*promised])
+    names, texts = sql.chosen_columns(document, [*promised], selection.used), sql.text_columns(document, [*promised])
     bound: dict[str, object] = {}
 
     def at_or_past(name: str, floor: Floor) -> str | None:

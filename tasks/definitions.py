@@ -15,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     StringConstraints,
+    field_serializer,
     field_validator,
     model_validator,
 )
@@ -242,6 +243,11 @@ class ParameterSettings(Value, frozen=True):
     format: Format | None = None
     write: WriteMode | None = None
     key: Names | None = None
+
+    @field_serializer("format")
+    def _all_that_was_given(self, given: Format | None) -> dict[str, Any] | None:
+        """A default such as utf-8 counts here, since it overrides the document's own value."""
+        return given and given.model_dump(mode="json", exclude_unset=True)
 
 
 class Valued(Value, frozen=True):

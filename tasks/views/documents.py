@@ -13,6 +13,7 @@ from tasks import references, save, selection
 from tasks.definitions import DocumentDefinition, spelled
 from tasks.models import ConnectionPoint, Document
 from tasks.ui import RadioCards, Request, SchemaForm, Switch, done, requires, show_when
+from tasks.ui.schema_form import TextField
 from tasks.views.point_tables import sample_of, tables_of
 from tasks.views.refusals import posted, shown_as_toast, shown_in, version_field
 
@@ -56,7 +57,7 @@ def sql_box(rows: int, placeholder: str = "") -> forms.Textarea:
 
 class DocumentForm(SchemaForm[DocumentDefinition]):
     name = forms.CharField(help_text="A Data Loader writes to the table of this name.")
-    query = forms.CharField(widget=sql_box(5, "select * from orders"), help_text="One SELECT. It runs read-only.")
+    query = TextField(widget=sql_box(5, "select * from orders"), help_text="One SELECT. It runs read-only.")
     load = forms.ChoiceField(widget=RadioCards({value: text for value, (_, text) in LOADS.items()}))
     incremental_keys = NamesField(
         help_text="Columns that grow whenever a row is added or changed, with commas between."
@@ -64,7 +65,7 @@ class DocumentForm(SchemaForm[DocumentDefinition]):
     primary_key = NamesField()
     write = forms.ChoiceField(choices=WRITES)
     columns = TicksField()
-    filter = forms.CharField(widget=sql_box(1, "status <> 'draft'"), help_text="A SQL condition. Empty reads all rows.")
+    filter = TextField(widget=sql_box(1, "status <> 'draft'"), help_text="A SQL condition. Empty reads all rows.")
     follow = forms.BooleanField(widget=Switch, help_text="The job keeps loading changes until it is stopped.")
     deletes = forms.BooleanField(widget=Switch, help_text="Rows that leave the source leave the target too.")
     version = version_field()

@@ -1,5 +1,7 @@
 """The Settings window of a job, and the settings of one of its parameters."""
 
+from typing import Any
+
 from django import forms
 from django.http import Http404, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, render
@@ -13,6 +15,7 @@ from tasks.definitions import COMMAND_KEYS, JobDefinition, JobSettings, Paramete
 from tasks.errors import parse
 from tasks.models import Environment, Job
 from tasks.ui import RadioCards, Request, SchemaForm, requires
+from tasks.ui.schema_form import TextField
 from tasks.views.documents import WRITES, NamesField, sql_box
 from tasks.views.job_rows import Board
 from tasks.views.jobs import changed
@@ -29,16 +32,16 @@ class SettingsForm(SchemaForm[JobSettings]):
     stop_on = forms.ChoiceField(
         label="Stop on", choices=[(each, each.capitalize()) for each in STOPS], widget=RadioCards(STOPS)
     )
-    pre_sql = forms.CharField(
+    pre_sql = TextField(
         label="Pre SQL", required=False, widget=sql_box(2), help_text="Runs on the target before the rows are written."
     )
-    post_sql = forms.CharField(
+    post_sql = TextField(
         label="Post SQL", required=False, widget=sql_box(2), help_text="Runs on the target after the rows are written."
     )
-    pre_command = forms.CharField(
+    pre_command = TextField(
         label="Pre-processing command", required=False, widget=sql_box(1), help_text="If it fails, nothing is loaded."
     )
-    post_command = forms.CharField(
+    post_command = TextField(
         label="Post-processing command",
         required=False,
         widget=sql_box(1),
@@ -62,9 +65,7 @@ class SettingsForm(SchemaForm[JobSettings]):
 
 
 class ParameterForm(SchemaForm[ParameterSettings]):
-    filter = forms.CharField(
-        required=False, widget=sql_box(2), help_text="A SQL condition. It replaces the document's own."
-    )
+    filter = TextField(required=False, widget=sql_box(2), help_text="A SQL condition. It replaces the document's own.")
     write = forms.ChoiceField(label="Write mode", required=False, choices=[("", "As the mapping says"), *WRITES[1:]])
     key = NamesField(label="Keys", required=False, help_text="The columns that an upsert matches, with commas between.")
     version = version_field()
@@ -95,13 +96,10 @@ def job_parameter(request: Request, name: str, pk: int, parameter: str) -> HttpR
     form = ParameterForm(
         ParameterSettings, posted(request), current=own, exclude=exclude, initial={"version": job.version}
     )
-    formats = None
-    if "format" in keys and _may_name_files(board, job, parameter):
-        formats = SchemaForm(Format, posted(request), current=own.get("format"), prefix="format")
+    formats = _format_form(request, board, job, parameter, own.get("format")) if "format" in keys else None
     if form.is_valid() and (formats is None or formats.is_valid()):
-        chosen = spelled(form.value.model_copy(update={"format": None}))
-        if formats and (given := spelled(formats.value)):
-            chosen["format"] = given
+        given = formats.value if formats and formats.value.model_fields_set else None
+        chosen = spelled(form.value.model_copy(update={"format": given}))
         if chosen:
             spec["parameter_settings"][parameter] = chosen
         with shown_in(form):
@@ -113,11 +111,19 @@ def job_parameter(request: Request, name: str, pk: int, parameter: str) -> HttpR
     return render(request, "tasks/jobs/parameter.html", context)
 
 
-def _may_name_files(board: Board, job: Job, parameter: str) -> bool:
+def _format_form(
+    request: Request, board: Board, job: Job, parameter: str, own: dict[str, Any] | None
+) -> SchemaForm[Format] | None:
+    """None where the parameter names a table. The document's own format shows in the empty fields."""
     values = values_for(board.mapping, board.task.spec.get("parameters", {}), job.definition.parameters)
     work = bind(board.mapping, values, Catalog(with_secrets=False))
-    named = (each for each in work.inputs if f"${parameter}" in board.mapping.sources[each.alias].split("/"))
-    return parameter not in values or any(each.document.files for each in named)
+    source = next(each for each in work.inputs if f"${parameter}" in board.mapping.sources[each.alias].split("/"))
+    if parameter in values and not source.document.files:
+        return None
+    form = SchemaForm(Format, posted(request), current=own, prefix="format")
+    for name, value in spelled(source.document.format).items():
+        form.fields[name].widget.attrs["placeholder"] = "\n".join(value) if isinstance(value, list) else value
+    return form
 
 
 urlpatterns = [

@@ -63,11 +63,14 @@ def test_two_groups_and_three_jobs_are_built_run_and_read_on_the_timeline(loader
         page.goto(f"{server.url}/tasks/blank/runs/1/")
         groups = page.locator("#timeline .timeline-group")
         expect(groups).to_have_text([re.compile(r"west\s+2 completed"), re.compile(r"east\s+1 completed")])
-        west, east = (page.get_by_role("group", name=f"Jobs of {name}").locator("rect") for name in ("west", "east"))
-        ends = [box["x"] + box["width"] for box in (bar.bounding_box() for bar in west.all())]
-        assert min(ends) < east.last.bounding_box()["x"] + east.last.bounding_box()["width"]
+        west, east = (
+            page.get_by_role("group", name=f"Jobs of {name}").get_by_role("link") for name in ("west", "east")
+        )
+        expect(west).to_have_text([re.compile("europe"), re.compile("america")])
+        expect(east).to_have_text([re.compile("asia")])
+        assert max(bar.bounding_box()["x"] for bar in west.all()) < east.bounding_box()["x"]
 
-    landed = DeltaTable(loaderui.folder / "lake" / "picked").to_pyarrow_table()
+    landed = DeltaTable(loaderui.folder / "lake" / "picked").to_pyarrow_table(engine="datafusion")
     assert set(landed["region"].to_pylist()) == {"EU", "US", "APAC"}
     assert (loaderui.folder / "done.txt").read_text() == "APAC\n"
 
@@ -119,13 +122,13 @@ def test_a_point_is_tested_and_browsed_and_a_loader_selects_its_tables(define, s
     page = sign_in(live_server, "Admin", "/connection-points/")
     page.get_by_role("link", name="New connection point").click()
     page.get_by_role("link", name="SQLite").click()
-    page.get_by_label("File").fill(str(tmp_path / "shpo.db"))
+    page.get_by_label("File").fill(str(tmp_path / "definitely" / "not.db"))
     page.get_by_role("button", name="Test").click()
-    expect(page.get_by_role("alert")).to_contain_text("shpo.db")
+    expect(page.get_by_role("alert")).to_contain_text("definitely")
     page.get_by_label("Name", exact=True).fill("shop")
     page.get_by_label("File").fill(str(tmp_path / "shop.db"))
     page.get_by_role("button", name="Test").click()
-    expect(page.get_by_text("It works")).to_be_visible()
+    expect(page.get_by_text("The test passed")).to_be_visible()
     checks.assert_accessible(page)
     page.get_by_role("button", name="Save").click()
     page.get_by_role("button", name="Preview products").click()
@@ -178,7 +181,7 @@ def test_a_host_key_is_pinned_only_when_it_is_trusted(sftp, live_server, sign_in
     expect(page.get_by_label("Host key")).to_have_value("")
     checks.assert_accessible(page)
     page.get_by_role("button", name="Trust this key").click()
-    expect(page.get_by_text("It works")).to_be_visible()
+    expect(page.get_by_text("The test passed")).to_be_visible()
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("Saved drop.")).to_be_visible()
     assert ConnectionPoint.objects.get().settings["host_key"].startswith(("ssh-", "ecdsa-"))

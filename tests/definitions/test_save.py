@@ -187,3 +187,8 @@ def test_secrets_survive_a_change_of_key(settings):
     assert secrets.decrypt(rotated) == "hunter2"
     with pytest.raises(Refused, match="cannot be read with this secret key"):
         secrets.decrypt(token)
+
+
+def test_a_job_can_set_a_format_back_to_the_default():
+    change_job("latam", parameter_settings={"feed": {"format": {"encoding": "utf-8"}}})
+    assert jobs("world")["latam"].work.source.document.format.encoding == "utf-8"

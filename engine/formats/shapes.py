@@ -101,8 +101,10 @@ def spelled(cells: Cells, kind: str, way: str, options: Format, *, lenient: bool
     """Bare numbers or dates in Arrow's spelling, and NULL for the others."""
     is_plain = cells.origin == "plain"
     if kind in DATES:
-        found = times.iso_times(cells.values, "" if is_plain else way)
-        return pc.if_else(times.are_real(found), found, numbers.NOTHING)
+        # Days repeat, so each is read once.
+        coded = cells.values.dictionary_encode()
+        found = times.iso_times(coded.dictionary, "" if is_plain else way)
+        return pc.if_else(times.are_real(found), found, numbers.NOTHING).take(coded.indices)
     if is_plain:
         return numbers.plain_numbers(cells.values, ".", None, lenient=True)
     return numbers.plain_numbers(cells.values, way, options.thousands, lenient=lenient)

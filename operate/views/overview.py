@@ -7,14 +7,16 @@ from django.urls import path
 from operate.models import Run
 from operate.views import run_grid
 from operate.views.lookup import task_named
-from tasks.ui import Grid, Request, render_page, requires
+from tasks.ui import Request, render_page, requires
+
+INDEXED_SORTS = {"task": "task__name", "status": "status", "rows": "rows", "start": "started"}
 
 
 @requires("tasks.view_task")
 def run_overview(request: Request, name: str) -> HttpResponseBase:
     task = task_named(name)
-    found = run_grid.filtered(request, Run.objects.filter(task=task).defer("request"))
-    grid = Grid(request, found, run_grid.SORTS, "-run", ["started_by", "stopped_by", "connection_point"])
+    found = run_grid.filtered(request, Run.objects.filter(task=task))
+    grid = run_grid.RunGrid(request, found, run_grid.SORTS, "-run", ["started_by", "stopped_by", "connection_point"])
     if "export" in request.GET:
         return run_grid.export(grid, f"{task.name} runs")
     context = {"task": task, "grid": grid, "follows_grid": True, **run_grid.FILTER_CHOICES}
@@ -23,8 +25,8 @@ def run_overview(request: Request, name: str) -> HttpResponseBase:
 
 @requires("tasks.view_task")
 def runs(request: Request) -> HttpResponseBase:
-    found = run_grid.filtered(request, Run.objects.select_related("task").defer("request", "task__spec_text"))
-    grid = Grid(request, found, run_grid.SORTS | {"task": "task__name"}, "-start", ["task__name"])
+    found = run_grid.filtered(request, Run.objects.all())
+    grid = run_grid.RunGrid(request, found, INDEXED_SORTS, "-start", ["task__name"])
     if "export" in request.GET:
         return run_grid.export(grid, "runs")
     return render_page(request, "operate/runs.html", {"grid": grid, **run_grid.FILTER_CHOICES}, "runs")

@@ -1,37 +1,27 @@
-"""Change capture to the lake: a backlog beside pg_recvlogical, and the delay while following.
-
-Run it with `python -m benchmarks.cdc_backlog [--changes N]`.
-"""
+"""Change capture to the lake: a backlog beside pg_recvlogical, and the delay while following."""
 
 import argparse
 import os
-import re
 import signal
-import statistics
 import subprocess
-import tempfile
 import time
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
 
-import psutil
+import duckdb
+from deltalake import DeltaTable
 
-from tests.support.product import Product
+from benchmarks.bench import WORK, Bench, in_lake, kept, point, prepare
+from benchmarks.measure import Contender, in_turns
+from benchmarks.workloads import Workload
 from tests.support.programs import wait_for
-from tests.support.servers import postgres_program, start_postgres
+from tests.support.servers import Database, postgres_program, start_postgres
 
-DEFINITIONS = """
-connection_points:
-  - name: shop
-    kind: postgres
-    url: {url}
-    password: {password}
-    documents: [{{name: orders, table: orders, load: cdc, follow: {follow}}}]
-  - {{name: lake, kind: lake, url: ./lake}}
-tasks:
-  - {{name: capture, kind: loader, source: shop, documents: [orders], target: lake}}
-"""
+CHANGES = 1_000_000
+LONGEST_DELAY = 5
 TABLE = """CREATE TABLE orders (
     id bigint PRIMARY KEY, customer int, status text, total numeric(12,2), placed date, updated timestamptz, note text
 )"""
@@ -47,101 +37,96 @@ END LOOP; END $$"""
 TOTALS = "SELECT count(*), sum(id), sum(total)"
 
 
-@dataclass(frozen=True)
-class Timing:
-    seconds: float
-    megabytes: float
-
-    def __str__(self):
-        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+def _captured(bench: Bench, rows: int, *, follow: bool = False) -> tuple[Database, Contender]:
+    server = bench.stack.enter_context(start_postgres(fsync="on", full_page_writes="on", autovacuum="off"))
+    server.execute(f"{TABLE}; {INSERT.format(first=0, last=rows - 1)}")
+    return server, bench.product(point(server, {"name": "orders", "table": "orders", "load": "cdc", "follow": follow}))
 
 
-def timed(command, **options):
-    """The memory is the sum of the peaks of the process and its children."""
-    started, peaks = time.perf_counter(), {}
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL, **options)
-    while process.poll() is None:
-        with suppress(psutil.Error, OSError):
-            for each in (process, *process.children(recursive=True)):
-                if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{each.pid}/status").read_text()):
-                    peaks[each.pid] = int(peak[1])
-        time.sleep(0.03)
-    assert process.returncode == 0, command
-    return Timing(time.perf_counter() - started, sum(peaks.values()) / 1024)
-
-
-def write_backlog(server, changes):
+def cdc_backlog(bench: Bench) -> Workload:
+    """The table starts with as many rows as there are changes. Half of these are one transaction of inserts."""
+    changes = int(CHANGES * bench.scale)
+    server, product = _captured(bench, changes)
+    product.run()
+    put_back = kept(bench.folder / "product")
+    ((slot,),) = server.rows("SELECT slot_name FROM pg_replication_slots")
+    server.execute(f"SELECT pg_copy_logical_replication_slot('{slot}', 'start')")
     server.execute(INSERT.format(first=changes, last=changes + changes // 2 - 1))
     insert = INSERT.format(first=f"{2 * changes} + t * 30", last=f"{2 * changes} + t * 30 + 29")
     server.execute(SMALL_TRANSACTIONS.format(count=changes // 200, insert=insert))
     server.execute("CHECKPOINT")
-
-
-def drain(server, publication):
     ((end,),) = server.rows("SELECT pg_current_wal_flush_lsn()::text")
-    options = ["--option=proto_version=1", f"--option=publication_names={publication}", "--fsync-interval=0"]
-    command = [postgres_program("pg_recvlogical"), "--dbname", server.url, "--slot=rival", "--start", "--no-loop"]
-    environment = os.environ | {"PGPASSWORD": server.password}
-    return timed([*command, f"--endpos={end}", f"--file={os.devnull}", *options], env=environment)
+
+    def rewind() -> None:
+        wait_for(lambda: not server.rows("SELECT FROM pg_replication_slots WHERE active"))
+        server.execute(f"SELECT pg_drop_replication_slot('{slot}')")
+        server.execute(f"SELECT pg_copy_logical_replication_slot('start', '{slot}')")
+
+    def outputs(_: object) -> list[object]:
+        with duckdb.connect() as connection:
+            connection.register("orders", in_lake(bench.folder / "product/lake/orders"))
+            return [*connection.sql(f"{TOTALS} FROM orders").fetchall(), *server.rows(f"{TOTALS} FROM orders")]
+
+    drain = [
+        *(postgres_program("pg_recvlogical"), f"--dbname={server.url_with_password}", f"--slot={slot}", "--start"),
+        *("--no-loop", f"--endpos={end}", f"--file={os.devnull}", "--fsync-interval=0"),
+        *("--option=proto_version=1", f"--option=publication_names={slot}"),
+    ]
+    return Workload(
+        f"{changes:,} logged changes to lake",
+        replace(product, reset=lambda: (put_back(), rewind())),
+        Contender(drain, rewind),
+        None,
+        outputs,
+        required=1 / 3,
+        megabytes=1000,
+        peer_name="pg_recvlogical",
+    )
 
 
-def lake_totals(lake):
-    import duckdb
-    from deltalake import DeltaTable
+def delays(bench: Bench, count: int = 20) -> list[float]:
+    """The seconds from each of some commits in the source to the lake's next version."""
+    server, product = _captured(bench, int(CHANGES * bench.scale), follow=True)
+    lake, found = bench.folder / "product/lake/orders", []
 
-    with duckdb.connect() as connection:
-        connection.register("orders", DeltaTable(lake).to_pyarrow_dataset())
-        return connection.sql(f"{TOTALS} FROM orders").fetchall()
+    def loads() -> int:
+        return DeltaTable(lake).version() if DeltaTable.is_deltatable(str(lake)) else -1
 
-
-def delays(product, server, count=10):
-    """The seconds from each commit in the source to a new version of the lake's table."""
-    from deltalake import DeltaTable
-
-    table, found = DeltaTable(product.folder / "lake/orders"), []
-
-    def version():
-        table.update_incremental()
-        return table.version()
-
-    with product.popen("run", "capture", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(product.command, env=os.environ | product.environment, **quiet) as process:
         try:
-            for number in range(count + 1):
-                before, started = version(), time.perf_counter()
-                server.execute(f"UPDATE orders SET total = total + 1 WHERE id = {number}")
-                wait_for(lambda before=before: version() > before)
-                found.append(time.perf_counter() - started)
+            wait_for(lambda: loads() >= 0 and next(iter(in_lake(lake)), None), 300)
+            for number in range(count):
+                # Uneven pauses meet the job at every point of its cycle.
                 time.sleep(number * 0.37 % 1)
+                before, started = loads(), time.perf_counter()
+                server.execute(f"UPDATE orders SET total = total + 1 WHERE id = {number}")
+                wait_for(lambda before=before: loads() > before)
+                found.append(time.perf_counter() - started)
         finally:
             process.send_signal(signal.SIGINT)
-    # The first includes the start of the command.
-    return found[1:]
+    return found
 
 
-def measure(changes):
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as home, start_postgres() as server:
-        product, lake = Product(Path(folder), Path(home)), Path(folder, "lake/orders")
-        server.execute(f"{TABLE}; {INSERT.format(first=0, last=changes - 1)}")
-        product.apply(DEFINITIONS.format(url=server.url, password=server.password, follow="false"))
-        assert product.run("capture")[0] == 0
-        server.execute("SELECT pg_create_logical_replication_slot('rival', 'pgoutput')")
-        write_backlog(server, changes)
-        rival = drain(server, server.rows("SELECT pubname FROM pg_publication")[0][0])
-        ours = timed(product.arguments("run", "capture"), env=product.env)
-        assert lake_totals(lake) == server.rows(f"{TOTALS} FROM orders")
-        product.apply(DEFINITIONS.format(url=server.url, password=server.password, follow="true"))
-        following = delays(product, server)
-        assert lake_totals(lake) == server.rows(f"{TOTALS} FROM orders")
-    return rival, ours, following
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--changes", type=int, default=1_000_000, help="also the rows in the table beforehand")
-    rival, ours, following = measure(parser.parse_args().changes)
-    print(f"pg_recvlogical: {rival}\nLoaderUI: {ours}\nRatio: {ours.seconds / rival.seconds:.2f}")
-    print(f"Delay while following: median {statistics.median(following):.1f} s, longest {max(following):.1f} s")
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks.cdc_backlog", description=__doc__)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="1 is a million changes")
+    options = parser.parse_args()
+    prepare()
+    with ExitStack() as stack:
+        bench = Bench(stack, Path(stack.enter_context(TemporaryDirectory(dir=WORK))), options.scale)
+        workload = cdc_backlog(bench)
+        ran = in_turns({"LoaderUI": workload.product, workload.peer_name: workload.peer}, options.runs)
+        if len(set(outputs := workload.outputs(ran))) != 1:
+            raise SystemExit(f"The lake differs from the source: {outputs}")
+        ours, peer = ran.values()
+        print(f"{workload.title}: {ours}; pg_recvlogical: {peer}; {ours.seconds / peer.seconds:.2f} times its time")
+        found = delays(bench)
+    print(f"Delay while following: median {median(found):.1f} s, longest {max(found):.1f} s")
+    held = peer.seconds / ours.seconds >= workload.required and ours.megabytes < workload.megabytes
+    return 0 if held and max(found) < LONGEST_DELAY else 1
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -1,37 +1,27 @@
 """TPC-H queries 1 and 3 built from steps, beside DuckDB's direct answers on the same Parquet files.
 
-Run it with `python -m benchmarks.tpch_steps [--scale 1] [--rounds 5]`. Both sides are whole processes with one compute
+Run it with `python -m benchmarks.tpch_steps [--scale 1] [--runs 5]`. Both sides are whole processes with one compute
 unit: DuckDB gets one thread and 2 GiB, and LoaderUI also writes its answer to the lake. The target is at most 1.5 times
 DuckDB's time plus one second.
 """
 
 import argparse
-import pickle
-import statistics
-import subprocess
+import json
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from deltalake import DeltaTable
+import yaml
 
-from tests.support.product import Product, succeeded
+from benchmarks.bench import ROOT, in_lake, kept, prepare, tpch
+from benchmarks.measure import Contender, Timing, in_turns
 
+TABLES = ("lineitem", "orders", "customer")
 DEFINITIONS = """
-connection_points:
-  - name: tpch
-    kind: folder
-    url: ./tpch
-    documents:
-      - {name: lineitem, files: lineitem.parquet, settle_seconds: 0}
-      - {name: orders, files: orders.parquet, settle_seconds: 0}
-      - {name: customer, files: customer.parquet, settle_seconds: 0}
-  - {name: lake, kind: lake, url: ./lake}
 mappings:
   - name: q1
     parameters: [{name: shipped, type: date, default: 1998-09-02}]
-    sources: {lineitem: tpch/lineitem}
+    sources: {lineitem: lineitem/all}
     steps:
       - filter: l_shipdate <= $shipped
       - derive: {discounted: l_extendedprice * (1 - l_discount)}
@@ -50,7 +40,7 @@ mappings:
     target: {connection_point: lake, table: q1}
   - name: q3
     parameters: [{name: segment, default: BUILDING}, {name: day, type: date, default: 1995-03-15}]
-    sources: {lineitem: tpch/lineitem, orders: tpch/orders, customer: tpch/customer}
+    sources: {lineitem: lineitem/all, orders: orders/all, customer: customer/all}
     steps:
       - filter: l_shipdate > $day
       - join: {source: orders, keys: {l_orderkey: o_orderkey}}
@@ -71,57 +61,56 @@ QUERIES = {
             sum(l_extendedprice * (1 - l_discount)) AS sum_disc_price,
             sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)) AS sum_charge, avg(l_quantity) AS avg_qty,
             avg(l_extendedprice) AS avg_price, avg(l_discount) AS avg_disc, count(*) AS count_order
-        FROM 'tpch/lineitem.parquet' WHERE l_shipdate <= DATE '1998-09-02' GROUP BY ALL ORDER BY 1, 2""",
+        FROM '{lineitem}' WHERE l_shipdate <= DATE '1998-09-02' GROUP BY ALL ORDER BY 1, 2""",
     "q3": """
         SELECT l_orderkey, sum(l_extendedprice * (1 - l_discount)) AS revenue, o_orderdate, o_shippriority
-        FROM 'tpch/customer.parquet', 'tpch/orders.parquet', 'tpch/lineitem.parquet'
+        FROM '{customer}', '{orders}', '{lineitem}'
         WHERE c_mktsegment = 'BUILDING' AND c_custkey = o_custkey AND l_orderkey = o_orderkey
             AND o_orderdate < DATE '1995-03-15' AND l_shipdate > DATE '1995-03-15'
         GROUP BY ALL ORDER BY revenue DESC, o_orderdate LIMIT 10""",
 }
-DIRECT = """import duckdb, pickle, sys
+DIRECT = """import duckdb, json, sys
 answer = duckdb.connect(config={"threads": 1, "memory_limit": "2GiB"}).sql(sys.argv[1])
-pickle.dump([dict(zip(answer.columns, row)) for row in answer.fetchall()], sys.stdout.buffer)"""
+print(json.dumps([dict(zip(answer.columns, row)) for row in answer.fetchall()], default=str))"""
 
 
-def prepare(product, scale):
-    generator = Path(sys.executable).with_name("tpchgen-cli")
-    options = [f"--scale-factor={scale}", "--tables=lineitem,orders,customer", "--output-dir=tpch"]
-    subprocess.run([generator, "parquet", *options], cwd=product.folder, check=True, capture_output=True)
-    product.apply(DEFINITIONS)
+def compare(files: dict[str, Path], folder: Path, runs: int) -> dict[str, dict[str, Timing]]:
+    """For each query, both sides' times. It ends the program if their answers differ."""
+    points = [
+        {"name": table, "kind": "folder", "url": str(file.parent)}
+        | {"documents": [{"name": "all", "files": file.name, "settle_seconds": 0}]}
+        for table, file in files.items()
+    ]
+    points.append({"name": "lake", "kind": "lake", "url": str(folder / "lake")})
+    (folder / "definitions.yaml").write_text(yaml.safe_dump({"connection_points": points}) + DEFINITIONS)
+    manage, home = [sys.executable, ROOT / "manage.py"], {"LOADERUI_HOME": str(folder / "home")}
+    Contender([*manage, "apply", folder / "definitions.yaml"], environment=home).run()
+    reset, found = kept(folder), {}
+    for query, sql in QUERIES.items():
+        direct = Contender([sys.executable, "-c", DIRECT, sql.format(**files)])
+        steps = Contender([*manage, "run", query, "--json"], reset, home)
+        found[query] = in_turns({"DuckDB": direct, "LoaderUI": steps}, runs)
+        written = in_lake(folder / "lake" / query).read_all().drop_columns(["_stream_id", "_load_id"]).to_pylist()
+        if not written or json.loads(json.dumps(written, default=str)) != json.loads(found[query]["DuckDB"].output):
+            sys.exit(f"{query}: the answers differ.")
+    return found
 
 
-def direct(product, query):
-    """The seconds, and the rows."""
-    started = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-c", DIRECT, QUERIES[query]], cwd=product.folder)
-    return time.perf_counter() - started, pickle.loads(output)
-
-
-def by_steps(product, query):
-    started = time.perf_counter()
-    succeeded(product.command("run", query, "--json"))
-    seconds = time.perf_counter() - started
-    table = DeltaTable(product.folder / "lake" / query).to_pyarrow_table()
-    return seconds, table.drop_columns(["_stream_id", "_load_id"]).to_pylist()
-
-
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--rounds", type=int, default=5, help="the median counts")
+    parser.add_argument("--runs", type=int, default=5, help="the median counts")
     options, all_met = parser.parse_args(), True
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as home:
-        product = Product(Path(folder), Path(home))
-        prepare(product, options.scale)
-        for query in QUERIES:
-            rounds = [(direct(product, query), by_steps(product, query)) for _ in range(options.rounds)]
-            if any(theirs[1] != ours[1] for theirs, ours in rounds):
-                sys.exit(f"{query}: the answers differ.")
-            theirs, ours = (statistics.median(each[side][0] for each in rounds) for side in (0, 1))
-            allowed = 1.5 * theirs + 1
-            all_met &= ours <= allowed
-            print(f"{query}: same answer. DuckDB {theirs:.2f} s, LoaderUI {ours:.2f} s, allowed {allowed:.2f} s")
+    prepare()
+    files = {table: tpch(table, options.scale, "parquet") for table in TABLES}
+    with tempfile.TemporaryDirectory() as folder:
+        (work := Path(folder, "work")).mkdir()
+        for query, times in compare(files, work, options.runs).items():
+            allowed = 1.5 * times["DuckDB"].seconds + 1
+            all_met &= times["LoaderUI"].seconds <= allowed
+            print(
+                f"{query}: same answer. DuckDB {times['DuckDB']}. LoaderUI {times['LoaderUI']}. Allowed {allowed:.2f} s"
+            )
     sys.exit(0 if all_met else "Slower than the target.")
 
 

@@ -4,7 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from threading import Timer
 from uuid import uuid4
 
 import duckdb
@@ -15,6 +17,7 @@ type Connection = duckdb.DuckDBPyConnection
 
 # The rest of a unit is for the batches in flight, and for the target.
 _BYTES_PER_UNIT = UNIT_BYTES * 3 // 8
+_TIME_LIMIT = ContextVar("time_limit", default=0.0)
 
 
 def connect(spill: str = "", compute_units: int = 1, **settings: str) -> Connection:
@@ -43,10 +46,21 @@ def locked(scratch: str, compute_units: int = 1, **settings: str) -> Iterator[Co
     Path(scratch).mkdir(parents=True, exist_ok=True)
     # DuckDB names its spill files alike in every connection, so each gets a folder, which it makes and removes.
     connection = connect(str(Path(scratch, f"spill-{uuid4().hex}")), compute_units, **settings)
+    timer = Timer(_TIME_LIMIT.get(), connection.interrupt)
+    if timer.interval:
+        timer.start()
     try:
         yield connection
     finally:
+        timer.cancel()
         connection.close()
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """For a preview. A job's time is kept by its worker, which can end the whole process."""
+    with _TIME_LIMIT.set(seconds):
+        yield
 
 
 def quoted(name: str) -> str:

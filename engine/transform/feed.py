@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
@@ -22,6 +23,8 @@ class Feed:
         self.error: BaseException | None = None
         self._rows = rows
         self._ended = False
+        self._reader = ThreadPoolExecutor(1)
+        self._ahead: Future[pa.RecordBatch | None] | None = None
         self._recent: deque[pa.RecordBatch] = deque(maxlen=2)
         self._turn = threading.Lock()
         names = [name.casefold() for name in rows.schema.names]
@@ -42,16 +45,24 @@ class Feed:
         if self.error:
             raise self.error
 
+    def close(self) -> None:
+        """Waits for a read in progress, so that the source can be closed."""
+        self._reader.shutdown()
+
     def _next(self) -> pa.RecordBatch | None:
+        """The following batch is read meanwhile."""
         with self._turn:
-            try:
-                return None if self._ended else self._rows.read_next_batch()
-            except StopIteration:
-                self._ended = True
+            if self._ended:
                 return None
+            self._ended = True
+            try:
+                batch = (self._ahead or self._reader.submit(next, self._rows, None)).result()
             except BaseException as error:
-                self._ended, self.error = True, error
+                self.error = error
                 raise
+            if batch is not None:
+                self._ended, self._ahead = False, self._reader.submit(next, self._rows, None)
+            return batch
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         count = 0

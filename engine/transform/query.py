@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 
 import duckdb
@@ -99,7 +99,7 @@ class _Query:
         rows = self._opened.enter_context(self._sources[alias]())
         if not rows.schema.names:
             raise LoadError(f"The source “{alias}” has nothing to read, so its columns are unknown.")
-        feed = self._feeds[alias] = Feed(rows)
+        feed = self._feeds[alias] = self._opened.enter_context(closing(Feed(rows)))
         name = f"{HIDDEN}source_{len(self._feeds)}"
         self._chain.connection.register(name, feed.stream())
         select = f"SELECT {listed([*rows.schema.names, ORDER])} FROM {name}"
@@ -133,6 +133,8 @@ class _Query:
             raise self._blame(*explain(error)) from None
 
     def _blame(self, reason: str, position: int | None) -> LoadError:
+        if reason == "Interrupted!":
+            return LoadError("The steps take too long for a preview. A run has no such limit.")
         if own := re.match(r"Step (\d+) \(lookup\): ", reason):
             number, reason = int(own[1]), reason[own.end() :]
         else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from engine.errors import LoadError
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from engine.inspect import Sample
 
 PREVIEW_ROWS = 50
+_PREVIEW_SECONDS = 20
 
 
 @contextmanager
@@ -81,5 +81,8 @@ def _source_alone(work: Work, place: int) -> Work:
 
 def _sample(work: Work, steps: int, limit: int) -> Sample:
     # Arrow is slow to import, and must not be there when the workers fork.
-    sample: Sample = import_module("engine.inspect").sample_steps(work, steps, limit)
-    return sample
+    from engine.inspect import sample_steps
+    from engine.transform.duck import time_limit
+
+    with time_limit(_PREVIEW_SECONDS):
+        return sample_steps(work, steps, limit)

@@ -15,7 +15,7 @@ from tasks.models import Task
 from tasks.ui import Request, done, requires
 
 _PURPOSES = {
-    "load": "Starts the task, as the Start button does.",
+    "load": "Runs the task with its default options.",
     "verify": "Compares targets with sources, and warns of differences.",
     "repair": "Compares targets with sources, and corrects the differences.",
 }

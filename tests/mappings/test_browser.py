@@ -31,7 +31,6 @@ def test_a_designer_builds_a_mapping_and_then_a_scheduled_task(define, live_serv
     page.keyboard.type("regoin = $region")
     expect(page.locator("#mistake")).to_contain_text("There is no column “regoin”")
     expect(page.locator(".flow-box.faulty")).to_contain_text("1. Filter")
-    page.screenshot(path="/tmp/map-error.png", full_page=True)
     page.get_by_label("Condition").fill("region = $region")
     expect(rows).to_have_count(2)
 
@@ -46,7 +45,6 @@ def test_a_designer_builds_a_mapping_and_then_a_scheduled_task(define, live_serv
     expect(rows).to_contain_text(["Retail", "Trade"])
     expect(page.locator("#other-columns option")).to_have_count(2)
     assert_accessible(page)
-    page.screenshot(path="/tmp/map-lookup.png", full_page=True)
 
     page.locator(".flow-box[aria-pressed=true]").press("ArrowRight")
     page.keyboard.press("Enter")
@@ -55,7 +53,6 @@ def test_a_designer_builds_a_mapping_and_then_a_scheduled_task(define, live_serv
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("heading", name="Tasks that run it")).to_be_visible()
     assert_accessible(page)
-    page.screenshot(path="/tmp/map-details.png", full_page=True)
     assert Mapping.objects.get().spec == {
         "name": "regional",
         "parameters": [{"name": "region"}],
@@ -66,7 +63,6 @@ def test_a_designer_builds_a_mapping_and_then_a_scheduled_task(define, live_serv
 
     page.get_by_role("link", name="New task").click()
     page.get_by_label("Name", exact=True).fill("us-sales")
-    page.screenshot(path="/tmp/map-w1.png", full_page=True)
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Next").and_(page.locator("[value='3']")).click()
     expect(page.get_by_text("This field is required")).to_be_visible()
@@ -74,7 +70,6 @@ def test_a_designer_builds_a_mapping_and_then_a_scheduled_task(define, live_serv
     page.get_by_role("button", name="Next").click()
     page.get_by_label("Retries").fill("1")
     assert_accessible(page)
-    page.screenshot(path="/tmp/map-w3.png", full_page=True)
     page.get_by_role("button", name="Next").click()
     page.get_by_label("Repeat").select_option("weekly")
     page.get_by_label("Fri").uncheck()
@@ -82,7 +77,6 @@ def test_a_designer_builds_a_mapping_and_then_a_scheduled_task(define, live_serv
     page.get_by_label("Time zone").select_option("Europe/Berlin")
     expect(page.locator(".firings li")).to_contain_text(["06:30 CE"] * 5)
     assert_accessible(page)
-    page.screenshot(path="/tmp/map-w4.png", full_page=True)
     page.get_by_role("button", name="Create task").click()
     expect(page.get_by_role("heading", name="us-sales")).to_be_visible()
     assert Task.objects.get().spec == {
@@ -95,13 +89,11 @@ def test_a_designer_builds_a_mapping_and_then_a_scheduled_task(define, live_serv
     }
 
     page.get_by_role("navigation", name="Task").get_by_role("link", name="Schedule").click()
-    page.screenshot(path="/tmp/map-sched.png", full_page=True)
     page.get_by_role("button", name="Pause").click()
     expect(page.get_by_text("It does not fire while paused")).to_be_visible()
     page.get_by_role("button", name="Change", exact=True).click()
     expect(page.get_by_label("At", exact=True)).to_have_value("06:30")
     assert_accessible(page)
-    page.screenshot(path="/tmp/map-dialog.png", full_page=True)
     page.get_by_label("Repeat").select_option("hourly")
     page.get_by_label("Paused").uncheck()
     page.get_by_role("button", name="Save").click()

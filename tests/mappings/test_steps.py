@@ -1,12 +1,14 @@
 from datetime import date
 from decimal import Decimal as D
 
+import duckdb
 import pyarrow as pa
 import pytest
 
 from engine import marks
 from engine.document import Document
 from engine.errors import LoadError, StartOver, Stopped
+from engine.transform.duck import locked, time_limit
 from engine.transform.narrow import narrow
 from tests.mappings.steps import reader, run, table
 
@@ -205,6 +207,19 @@ def test_an_error_of_a_source_comes_out_as_it_is(steps, error):
     with pytest.raises(type(error)) as caught:
         run(steps, pa.RecordBatchReader.from_batches(batch.schema, failing()))
     assert caught.value is error
+
+
+def test_a_preview_that_takes_too_long_is_ended():
+    with time_limit(1), pytest.raises(LoadError, match="too long for a preview"):
+        run("[sql: 'select sum(hash(range)) from range(1000000000000)']", SALES)
+
+
+def test_the_connection_itself_cannot_read_a_file_or_be_unlocked(tmp_path):
+    (tmp_path / "own.csv").write_text("a\n1\n")
+    with locked(str(tmp_path)) as connection:
+        for sql in (f"from '{tmp_path}/own.csv'", "set enable_external_access = true"):
+            with pytest.raises(duckdb.Error, match=r"disabled|locked"):
+                connection.execute(sql)
 
 
 def test_a_document_is_filtered_by_a_column_that_it_leaves_out(tmp_path):

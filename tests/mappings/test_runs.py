@@ -1,0 +1,41 @@
+from deltalake import DeltaTable
+
+DEFINITIONS = """
+connection_points:
+  - name: inbox
+    kind: folder
+    url: ./inbox
+    documents:
+      - {name: sales, files: "sales/*.csv", load: files, primary_key: [id], settle_seconds: 0}
+      - {name: shops, files: shops.csv, settle_seconds: 0}
+  - {name: lake, kind: lake, url: ./lake}
+mappings:
+  - name: sales
+    parameters: [{name: note}]
+    sources: {sales: inbox/sales, shops: inbox/shops}
+    steps:
+      - lookup: {source: shops, keys: {shop: code}}
+      - derive: {note: $note}
+      - sql: select id as sale, city, note from input
+    target: {connection_point: lake, table: x}
+tasks:
+  - {name: sales, kind: mapping, mapping: sales, parameters: {note: "'; drop table x; --"}}
+"""
+
+
+def test_a_mapping_task_upserts_the_last_version_and_a_double_match_loads_nothing(loaderui, tmp_path):
+    (tmp_path / "inbox/sales").mkdir(parents=True)
+    (tmp_path / "inbox/shops.csv").write_text("code,city\na,Aarau\nb,Bern\nz,Zug\nz,Zurich\n")
+    (tmp_path / "inbox/sales/1.csv").write_text("id,shop\n1,unknown\n2,a\n1,b\n")
+    loaderui.apply(DEFINITIONS)
+    assert loaderui.run("sales")[0] == 0
+
+    (tmp_path / "inbox/sales/2.csv").write_text("id,shop\n3,a\n4,z\n")
+    status, report = loaderui.run("sales")
+
+    assert (status, "Step 1 (lookup): 2 rows" in report["jobs"][0]["error"]) == (1, True)
+    rows = DeltaTable(tmp_path / "lake/x").to_pyarrow_table().sort_by("sale")
+    assert rows.select(["sale", "city", "note", "_source_file"]).to_pylist() == [
+        {"sale": sale, "city": city, "note": "'; drop table x; --", "_source_file": "sales/1.csv"}
+        for sale, city in ((1, "Bern"), (2, "Aarau"))
+    ]

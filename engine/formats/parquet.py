@@ -1,6 +1,7 @@
 """Parquet files, which bring their own types."""
 
 from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,7 @@ class ParquetReader(Reader):
     def read(self, content: Content) -> Iterator[Chunk]:
         with content.whole() as copy:
             try:
-                file = pq.ParquetFile(copy, pre_buffer=False, buffer_size=BLOCK_BYTES, page_checksum_verification=True)
+                file = _open(copy)
                 names = header.column_names(file.schema_arrow.names, content.path)
                 names = [name or header.unnamed(index) for index, name in enumerate(names)]
                 own = dict(zip(file.schema_arrow.names, names, strict=True))
@@ -39,6 +40,28 @@ class ParquetReader(Reader):
                 raise LoadError(f"{content.path} is truncated, corrupt or not a Parquet file: {cause}") from None
 
 
+def _open(stream: IO[bytes]) -> pq.ParquetFile:
+    about = pq.read_metadata(stream)
+    first = about.row_group(0) if about.num_row_groups else None
+    columns = [first.column(index) for index in range(first.num_columns)] if first else []
+    # Text with few distinct values is read, and checked, once for each of them.
+    coded = [
+        each.path_in_schema
+        for each in columns
+        if each.physical_type == "BYTE_ARRAY"
+        and "." not in each.path_in_schema
+        and each.total_uncompressed_size < 2 * each.num_values
+    ]
+    return pq.ParquetFile(
+        stream,
+        metadata=about,
+        read_dictionary=coded,
+        pre_buffer=False,
+        buffer_size=BLOCK_BYTES,
+        page_checksum_verification=True,
+    )
+
+
 def _batches(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
     about = file.metadata
     if not about.num_rows:
@@ -52,7 +75,7 @@ def _batches(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[pa.Rec
 def _plain(values: pa.Array) -> pa.Array:
     kind = values.type
     if pa.types.is_dictionary(kind):
-        return _plain(values.dictionary_decode())
+        return _plain(values.dictionary).take(values.indices)
     if kind == pa.uuid():
         return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
     if isinstance(kind, pa.BaseExtensionType):

@@ -111,6 +111,12 @@ def test_parquet_keeps_its_types(load):
     assert (outcome.type("d"), outcome.type("c")) == (pa.decimal128(38, 2), pa.string())
 
 
+def test_parquet_text_that_repeats_is_plain_text(load):
+    values = ["a", None, "ü"] * 500
+    outcome = load({"a.parquet": parquet(t=values, wide=pa.array(values, pa.large_string()))})
+    assert outcome.table.equals(pa.table({"t": values, "wide": values}))
+
+
 def test_parquet_files_widen_each_other(load):
     first = parquet(a=pa.array([1], pa.int8()), b=[Decimal("1.5")], c=[2**53 + 1], d=[1])
     second = parquet(a=[2**40], b=[Decimal("1.25")], c=[0.5], d=[Decimal("0.5")])

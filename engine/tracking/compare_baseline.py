@@ -33,9 +33,9 @@ class Records(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The names of two tables with the same rows. An ordinary run reads only `index`."""
+    """The names of two tables with the same rows. An ordinary run reads only `digests`."""
 
-    index: str
+    digests: str
     values: str
     rows: int
     small: bool
@@ -53,7 +53,7 @@ class Baseline:
         if saved and saved["gone"]:
             live[drawer.table(saved["gone"])["slot"].to_numpy()] = False
         self._slots = np.flatnonzero(live)
-        indexes = [drawer.table(part.index) for part in self._parts]
+        indexes = [drawer.table(part.digests) for part in self._parts]
         self.digests, self.keys = (_live_digests(indexes, name, live) for name in ("record", "key"))
 
     def __len__(self) -> int:
@@ -92,7 +92,7 @@ class Baseline:
         parts = [*staying, *writer.finish()]
         slots = np.flatnonzero(~np.concatenate([np.empty(0, np.bool_), *staying.values()]))
         gone = writer.save("gone", pa.table({"slot": slots})) if len(slots) else None
-        tables = [name for part in parts for name in (part.index, part.values)] + ([gone] if gone else [])
+        tables = [name for part in parts for name in (part.digests, part.values)] + ([gone] if gone else [])
         return {"parts": [list(part) for part in parts], "gone": gone}, tuple(tables)
 
     def _records(self, places: Places) -> Iterator[Records]:

@@ -137,4 +137,5 @@ def _find(few: Digests, many: Digests) -> Places:
     if not len(few) or not len(many):
         return np.full(len(few), -1, np.intp)
     likely = pc.indices_nonzero(pc.is_in(pa.array(many["high"]), pa.array(few["high"]))).to_numpy().astype(np.intp)
-    return np.append(likely, -1)[Multiset(many[likely]).find(few)]
+    places: Places = np.append(likely, -1)[Multiset(many[likely]).find(few)]
+    return places

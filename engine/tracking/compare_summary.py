@@ -30,14 +30,20 @@ def summarize(difference: Difference) -> dict[str, Any]:
         *((old.get(difference.replaces[place]), row) for place, row in zip(places, now, strict=True)),
         *((old[place], None) for place in difference.missing[: SAMPLES["deleted"]]),
     ]
+    samples = [_sample(before, after, difference.shape.schema) for before, after in pairs]
+    # In a wide table, the key and what changed must be in view.
+    marked = {place for sample in samples for place, cell in enumerate(sample["cells"]) if len(cell) > 1}
+    order = sorted(
+        range(len(columns)), key=lambda place: (columns[place] not in difference.shape.key, place not in marked)
+    )
     return {
         "new": len(new),
         "changed": len(changed),
         "deleted": len(difference.missing),
         "unchanged": difference.records - len(new) - len(changed),
         "key": list(difference.shape.key),
-        "columns": columns,
-        "samples": [_sample(before, after, difference.shape.schema) for before, after in pairs],
+        "columns": [columns[place] for place in order],
+        "samples": [sample | {"cells": [sample["cells"][place] for place in order]} for sample in samples],
     }
 
 

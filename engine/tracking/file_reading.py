@@ -101,9 +101,9 @@ def read_narrowed(
 def _used(reading: Reading) -> frozenset[str] | None:
     """The columns that matter, if not all. Copies and changes are told by whole rows, so only a full load has fewer."""
     document = reading.document
-    if reading.used is None or document.load != "full" or document.columns or document.filter:
+    if reading.used is None or document.load != "full":
         return None
-    return reading.used | {name.casefold() for name in (*(document.primary_key or ()), *document.renames)}
+    return reading.used | {name.casefold() for name in document.renames}
 
 
 def counted(rows: pa.RecordBatchReader, report: Report) -> pa.RecordBatchReader:

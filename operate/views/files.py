@@ -66,7 +66,7 @@ def _listed(request: Request, job: FileJob) -> dict[str, Any]:
         for file, record, status, reason in standings
         if not wanted or status == wanted
     ]
-    counts = Counter(each.status for each in standings)
+    counts = Counter[str](each.status for each in standings)
     return {
         "grid": Grid(request, rows, _SORTS, default="-modified", search=["path"]),
         "total": len(standings),

@@ -27,7 +27,7 @@ class FilesInput(forms.FileInput):
 class FilesField(forms.FileField):
     widget = FilesInput
 
-    def clean(self, data: Any, initial: Any = None) -> list[UploadedFile]:
+    def clean(self, data: Any, initial: Any = None) -> list[UploadedFile[bytes]]:
         files = [super().clean(each, initial) for each in data or [None]]
         for file in files:
             if file.size > MAX_BYTES:
@@ -36,7 +36,7 @@ class FilesField(forms.FileField):
 
 
 class UploadForm(forms.Form):
-    files = FilesField(label="Files", error_messages={"required": "Choose a file."})
+    uploads = FilesField(label="Files", error_messages={"required": "Choose a file."})
     folder = forms.CharField(
         label="Subfolder", required=False, max_length=500, help_text="Such as sales/2027. It is created if need be."
     )
@@ -54,13 +54,13 @@ def folder_named(name: str) -> ConnectionPoint:
 def file_upload(request: Request, name: str) -> HttpResponse:
     point = folder_named(name)
     posts = request.method == "POST"
-    form = UploadForm(request.POST if posts else None, request.FILES if posts else None, auto_id="upload_%s")
+    form = UploadForm(request.POST if posts else None, request.FILES if posts else None)
     if form.is_valid():
         stored: list[str] = []
         subfolder = form.cleaned_data["folder"].replace("\\", "/").strip("/")
         try:
             with connected("folder", point.endpoint()) as folder:
-                for file in form.cleaned_data["files"]:
+                for file in form.cleaned_data["uploads"]:
                     place = f"{subfolder}/{file.name}".lstrip("/")
                     folder.put(place, file, replace=form.cleaned_data["replace"])
                     audit.record(request.user, "uploaded", "file", f"{point.name}/{place}")

@@ -184,7 +184,9 @@ def test_rejected_rows_show_and_download_as_text(client_as):
 def test_an_upload_replaces_only_when_asked_and_stays_in_the_folder(client_as, inbox):
     def upload(content, role="Designer", **options):
         files = SimpleUploadedFile("a.csv", content)
-        return client_as(role).post(reverse("file_upload", args=["inbox"]), {"files": files, "folder": "new"} | options)
+        return client_as(role).post(
+            reverse("file_upload", args=["inbox"]), {"uploads": files, "folder": "new"} | options
+        )
 
     assert upload(b"0", "Operator").status_code == 403
     upload(b"1")

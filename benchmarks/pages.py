@@ -200,7 +200,6 @@ def main() -> int:
         product.folder.mkdir()
         product.env |= {
             "LOADERUI_WORKERS": str(WORKERS),
-            "LOADERUI_KEEP_RUNS_DAYS": "365",
             "LOADERUI_KEEP_LOGS_DAYS": "365",
         }
         pages_history.build(product)

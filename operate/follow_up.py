@@ -27,7 +27,7 @@ def unfinished(run: Run) -> QuerySet[JobRun]:
 def differing(run: Run) -> QuerySet[JobRun]:
     if run.preview or run.action != Action.VERIFY or run.is_active:
         return run.jobs.none()
-    return standing(run).filter(status=Status.WARNING)
+    return run.jobs.filter(status=Status.WARNING)
 
 
 def restartable(run: Run) -> QuerySet[JobRun]:
@@ -51,13 +51,15 @@ def rerun(run: Run) -> Request:
 def repair(run: Run) -> Request:
     names = [job.stream.name for job in differing(run).select_related("stream").defer("plan", "log") if job.stream]
     if not names:
-        raise CannotStart("This run found no difference that still stands. Verify again.")
+        raise CannotStart("This run found no difference to repair.")
     return Request.of(action="repair", only=names)
 
 
 def confirmed(preview: Run) -> Request:
     if not preview.preview:
         raise CannotStart("This run is not a preview.")
+    if preview.action != Action.LOAD and Run.objects.filter(task=preview.task_id, pk__gt=preview.pk).exists():
+        raise CannotStart("The task has run since this preview, so the effect may be another now. Preview it again.")
     return Request.of(**preview.request | {"preview": False})
 
 

@@ -1,6 +1,9 @@
 """Tags for the pages of tasks and runs."""
 
+import re
 from collections import Counter
+from contextlib import suppress
+from datetime import datetime
 
 from django import template
 from django.urls import reverse
@@ -9,8 +12,11 @@ from django.utils.html import format_html, format_html_join
 from operate.models import JobRun
 from tasks.models import Task
 from tasks.templatetags.ui import STATUSES
+from tasks.ui.formats import when
 
 register = template.Library()
+
+_INSTANT = re.compile(r"[\d-]{10}T[\d:.]+\+00:00")
 
 
 KIND_ICONS = {"loader": "loader", "mapping": "task", "dynamic": "layers"}
@@ -51,6 +57,15 @@ def history(runs: list[tuple[int, str]]) -> str:
     marks = format_html_join("", '<i class="{}" title="Run {}: {}"></i>', ((tone(s), n, s) for n, s in runs))
     counts = ", ".join(f"{count} {status.lower()}" for status, count in Counter(s for _, s in runs).items())
     return format_html('<span class="history" role="img" aria-label="{}">{}</span>', counts, marks)
+
+
+@register.filter
+def position_value(value: object) -> str:
+    """An instant that the engine noted is shown in the user's zone. A key's value stays as the source spells it."""
+    if isinstance(value, str) and _INSTANT.fullmatch(value):
+        with suppress(ValueError, OverflowError):
+            return when(datetime.fromisoformat(value))
+    return "none yet" if value is None else str(value)
 
 
 @register.filter

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import path
 
 from operate import follow_up
-from operate.models import Action, JobRun, Run, Status
+from operate.models import Action, Run, Status
 from operate.views.links import run_url
 from operate.views.lookup import job_with_id, run_with_id
 from operate.views.timeline import timeline
@@ -66,18 +66,21 @@ def _totals(run: Run) -> dict[str, Any]:
         found = [each.get("verify", each) for each in run.jobs.values_list("details", flat=True)]
         names = ("added", "changed", "removed", "missing", "extra", "different")
         totals["found"] = {name: sum(each.get(name) or 0 for each in found) for name in names}
+        totals["differences"] = any(totals["found"].values())
     return totals
 
 
 def _problems(run: Run) -> dict[str, Any]:
     """The jobs to show above the grid: first those that wait for a decision, then other failures."""
-    asking: list[JobRun] = []
-    if not run.preview:
-        open_questions = follow_up.standing(run).filter(status=Status.FAILED, question__has_key="kind")
-        asking = list(open_questions.defer("log").order_by("pk")[:MOST_PROBLEMS])
+    questions = run.jobs.all() if run.preview else follow_up.standing(run).filter(status=Status.FAILED)
+    asking = list(questions.filter(question__has_key="kind").defer("log").order_by("pk")[:MOST_PROBLEMS])
     others = run.jobs.filter(status=Status.FAILED).exclude(pk__in=[job.pk for job in asking])
     failed = list(others.defer("plan", "log").order_by("pk")[: MOST_PROBLEMS - len(asking)])
-    return {"asking": asking, "failed": failed, "shown_failures": len(asking) + len(failed)}
+    return {
+        "asking": asking,
+        "failed": failed,
+        "shown_failures": sum(job.status == Status.FAILED for job in asking + failed),
+    }
 
 
 @requires("tasks.view_task")

@@ -18,6 +18,8 @@ def question(run):
 def test_an_empty_load_is_approved_on_the_runs_page_once(operator, viewer, shop):
     operator.load("plain")
     change_shop(shop, "delete from customers")
+    preview = operator.run("task_start", "plain", without_keys="on", preview="on")
+    assert "would remove 3 rows" in operator.read("run_by_id", preview.pk)
     job = question(operator.load("plain"))
 
     assert "Approve and run" in operator.read("run_details", "plain", 2)
@@ -80,7 +82,9 @@ def test_undo_takes_back_the_load_that_its_dialog_showed(operator, shop):
     operator.run("task_start", "nightly", with_keys="on")
 
     assert "no longer the one that was shown" in words(operator.post("task_undo", "nightly", run="1"))
-    undo = operator.run("task_undo", "nightly", run="2")
+    preview = operator.run("task_undo", "nightly", run="2", preview="on")
+    undo = operator.run("run_confirm", preview.pk)
+    assert "Preview it again" in operator.post("run_confirm", preview.pk)["HX-Trigger"]
     assert landed(shop, "orders", "id") == [1, 2]
     assert "Load Undone Run 2 operator" in operator.read("position_history", "nightly", undo.jobs.get().stream_id)
 

@@ -89,13 +89,12 @@ def wait_for_run(product: Product, task: str, condition: str, pause: float = 0.0
 def grids(product: Product, browser: Browser, repeats: int) -> Iterator[Figure]:
     (job,) = ask(product, "select max(id) from operate_jobrun")
     of_runs = ["", *RUN_FILTERS, *(f"sort=-{name}" for name in RUN_SORTS)]
+    of_all_runs = ["", *RUN_FILTERS, "sort=task", "sort=status", "sort=-rows", "sort=start"]
     of_tasks = ["", "q=task-5", "status=Failed", "folder=team-3", "sort=-last", "sort=next"]
     ends = ("", "page=200", LAST)
     pages = {
         "Explore": [f"/?{query}&{end}" for query in of_tasks for end in ("", LAST)],
-        "Runs of all tasks": [
-            f"/runs/?{query}&{end}" for query in [*of_runs, "sort=task"] for end in ("", "page=2000", LAST)
-        ],
+        "Runs of all tasks": [f"/runs/?{query}&{end}" for query in of_all_runs for end in ("", "page=2000", LAST)],
         "Run Overview of 10,000 runs": [f"/tasks/busy/runs/?{query}&{end}" for query in of_runs for end in ends],
         "Operate": ["/operate/", "/operate/?task=busy"],
         "Task, run and job details": [

@@ -88,7 +88,7 @@ def _workbook(columns: Sequence[str], rows: Rows) -> Any:
     with tempfile.TemporaryDirectory() as scratch:
         options = {"constant_memory": True, "remove_timezone": True, "tmpdir": scratch, "use_zip64": True}
         with xlsxwriter.Workbook(file, options) as book:
-            styles = {
+            styles: dict[type, Any] = {
                 date: book.add_format({"num_format": "yyyy-mm-dd"}),
                 datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
             }

@@ -14,7 +14,7 @@ from engine.transform.parse import Node, syntax, unparse, walk
 type Span = tuple[int, int]
 
 _ROUNDS = 20
-_MEETINGS = ("CASE_EXPR", "OPERATOR_COALESCE", "greatest", "least", "list_value")
+_MEETINGS = ("CASE_EXPR", "OPERATOR_COALESCE", "greatest", "if", "least", "list_value")
 _ROUNDING = "Decimals with different numbers of places meet here and would be rounded. Cast them to one type."
 
 
@@ -56,7 +56,7 @@ def _add_casts(plan: list[Node], tree: Node) -> bool:
         meeting = written.get(span, {})
         if meeting.get("type") not in _MEETINGS and meeting.get("function_name") not in _MEETINGS:
             raise LoadError(_ROUNDING)
-        for operand in _operands(meeting):
+        for operand in _operands(meeting)[meeting.get("function_name") == "if" :]:
             cast = syntax(f"SELECT CAST(0 AS DECIMAL(38, {places}))")["select_list"][0] | {"child": dict(operand)}
             operand.clear()
             operand.update(cast)

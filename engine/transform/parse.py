@@ -112,8 +112,12 @@ class Parsed:
         """An extra column in `input` could change which rows come out, or come out twice."""
         nodes = list(walk(self.tree, subqueries=False))
         once = _tables(self.tree, subqueries=False).count(INPUT) == 1
+        starred = any(
+            self._may_read_input(node) and any(_of_class(node, "STAR")) for node in _of_class(self.tree, "SUBQUERY")
+        )
         return (
             not once
+            or starred
             or self._takes_whole_rows
             or any(
                 node.get("type") in ("SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "PIVOT")

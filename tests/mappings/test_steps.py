@@ -65,6 +65,10 @@ JOIN = "[join: {source: shops, keys: {shop: code}, type: %s}, select: [id, shop,
         ("[sql: select distinct shop from input order by 1]", {"shop": ["a", "b", None]}),
         ("[sql: select id from input where net > (select avg(net) from input)]", {"id": [3]}),
         ("[sql: 'with x as (from input) select city from x, shops where shop = code and id = 2']", {"city": ["Aarau"]}),
+        (
+            "[select: shop, sql: from input select (select count(*) from (select distinct * from input))::int n]",
+            {"n": [3] * 4},
+        ),
         ("[sql: select to_json(i)::text j from input i limit 1]", {"j": ['{"id":1,"shop":"b","net":10}']}),
         (
             "[lookup: {source: shops, keys: {shop: code}}, union: shops, aggregate: {columns: {n: count(city)}}]",
@@ -145,6 +149,7 @@ def test_what_only_passes_through_is_unchanged(steps):
     [
         "[derive: {a: 'coalesce(b, a)'}, select: a]",
         "[derive: {a: 'least(b, a + 1, a::decimal(9, 0))'}, select: a]",
+        "[derive: {a: 'if(a > 0, b, a)'}, select: a]",
         "[sql: select case when a > 0 then b else a end as a from input]",
         "[filter: 'false', select: a, union: other]",
     ],

@@ -240,7 +240,7 @@ class ParameterSettings(Value, frozen=True):
     """`filter` and `format` go with a parameter that names a source; `write` and `key` with one naming the target."""
 
     filter: Sql | None = None
-    format: Format | None = None
+    format: Format | None = Field(None, exclude_if=lambda given: given is None)
     write: WriteMode | None = None
     key: Names | None = None
 

@@ -98,17 +98,20 @@ def document_name(table: str) -> str:
     return re.sub(r"[/\x00-\x1f]|^[$*]", "_", table)[:MAX_NAME]
 
 
+def load_keys(load: str) -> dict[str, Any]:
+    """One of a row's load types, as a document spells it."""
+    if load.startswith(BY_KEY):
+        return {"load": "keys", "incremental_keys": [load.removeprefix(BY_KEY)]}
+    return {} if load == UNCHANGED else {"load": load}
+
+
 def _save_document(point: ConnectionPoint, existing: Document | None, row: Choice, user: Actor) -> Document:
     if (existing is None) != (row.version is None):
         raise Stale("Somebody changed this connection point's documents meanwhile. Reload the page.")
     if existing is None and not row.table:
         raise Refused("It names no table.")
     spec = existing.spec if existing else {"name": document_name(row.name), "table": row.table}
-    spec = {key: value for key, value in spec.items() if key not in _KEYS_OF_LOAD}
-    if row.load.startswith(BY_KEY):
-        spec |= {"load": "keys", "incremental_keys": [row.load.removeprefix(BY_KEY)]}
-    elif row.load != UNCHANGED:
-        spec["load"] = row.load
+    spec = {key: value for key, value in spec.items() if key not in _KEYS_OF_LOAD} | load_keys(row.load)
     return save.save_document(point, parse(DocumentDefinition, spec), user, existing, version=row.version)
 
 

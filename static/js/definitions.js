@@ -49,7 +49,10 @@ on("change", "#choices", () => {
 
 // One field holds everything, since a thousand tables would pass the server's limit on fields.
 on("htmx:configRequest", "#choices", (form, { target, detail }) => {
-  if (target !== form) return;
+  if (target !== form) {
+    if (target.closest("tbody tr")) detail.parameters.load = loadOf(target.closest("tr"));
+    return;
+  }
   detail.parameters.choices = JSON.stringify({
     version: form.dataset.version,
     every: byId("every").checked,

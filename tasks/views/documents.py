@@ -77,7 +77,8 @@ class DocumentForm(SchemaForm[DocumentDefinition]):
         exclude = (*FILE_KEYS, *(("query",) if self.reads_table else ("table", "columns")))
         super().__init__(DocumentDefinition, data, current=spec, exclude=exclude, initial={"version": version})
         self.fields = {name: field for name, field in self.fields.items() if name not in exclude}
-        self.fields["table" if self.reads_table else "query"].required = True
+        for name, field in self.fields.items():
+            field.required = name in ("name", "table", "query")
         offered = [(value, label) for value, (label, _) in LOADS.items()]
         self._set_choices("load", offered if point.connector.log and self.reads_table else offered[:-1])
         for name, load in (("incremental_keys", "keys"), ("follow", "cdc"), ("deletes", "compare")):
@@ -160,6 +161,8 @@ def _edit(request: Request, point: ConnectionPoint, row: Document | None, spec: 
             # The Documents tab may hold ticks that are not saved yet, so it is not reloaded.
             detail = {"name": saved.name, "was": spec.get("name"), "new": row is None}
             return trigger_client_event(HttpResponse(status=204), "documentSaved", detail)
+    # What the Documents tab shows for this row, and has not saved yet.
+    form.initial.update(selection.load_keys(request.GET.get("load", selection.UNCHANGED)))
     tables = tables_of(point)[0] if form.reads_table else []
     form.describe(next((table for table in tables if table.name == spec["table"]), None))
     users = references.dependents(row) if row else []

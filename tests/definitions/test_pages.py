@@ -183,3 +183,19 @@ def test_an_admin_sets_the_limits(client_as):
     admin.post("/limits/", {"compute_units": "8", "timeout_minutes": "1.5", "version": "0"})
     assert "meanwhile" in admin.post("/limits/", {"compute_units": "1", "version": "0"}).text
     assert Environment.current().spec == {"compute_units": 8, "timeout_minutes": 1.5}
+
+
+def test_a_query_is_previewed_and_saved_and_its_mistakes_are_shown(designer, shop):
+    url = "/connection-points/shop/new-document/"
+    fields = {"name": "big", "query": "select order_id, 'seen' as mark from orders", "load": "keys"}
+    assert "needs incremental_keys" in designer.post(url, fields, headers=HTMX).text
+    fields["incremental_keys"] = "order_id"
+    assert "seen" in designer.post(url, fields | {"preview": "1"}, headers=HTMX).text
+    assert "nope" in designer.post(url, fields | {"preview": "1", "filter": "nope = 1"}, headers=HTMX).text
+    designer.post(url, fields)
+    assert Document.objects.get(name="big").spec == fields | {"incremental_keys": ["order_id"]}
+
+
+def test_a_documents_settings_open_with_the_load_that_its_row_shows(designer, shop):
+    form = designer.get("/connection-points/shop/documents/customers/?task&load=keys:customer_id").context["form"]
+    assert (form["load"].value(), form["incremental_keys"].value()) == ("keys", "customer_id")

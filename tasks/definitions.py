@@ -247,7 +247,7 @@ class ParameterSettings(Value, frozen=True):
     @field_serializer("format")
     def _all_that_was_given(self, given: Format | None) -> dict[str, Any] | None:
         """A default such as utf-8 counts here, since it overrides the document's own value."""
-        return given and given.model_dump(mode="json", exclude_unset=True)
+        return None if given is None else given.model_dump(mode="json", exclude_unset=True)
 
 
 class Valued(Value, frozen=True):

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from typing import Any, Self
+from typing import Any
 
 from django.db import models
 from django.utils import timezone
@@ -219,8 +219,8 @@ class Environment(Named):
         default_permissions = ()
 
     @classmethod
-    def current(cls) -> Self:
-        return cls._default_manager.first() or cls(name="limits", version=0)
+    def current(cls) -> Environment:
+        return cls.objects.first() or cls(name="limits", version=0)
 
     @property
     def definition(self) -> EnvironmentDefinition:

@@ -1,3 +1,5 @@
+from typing import Any
+
 from tasks.audit import Actor
 from tasks.bind import settings_of
 from tasks.definitions import MappingDefinition, spelled
@@ -39,7 +41,7 @@ def _update_tasks(change: Change, user: Actor, mapping: Mapping) -> None:
     remaining = {"parameters": names, "parameter_settings": {name for name in names if settings_of(definition, name)}}
     rows: list[Task | Job] = [*mapping.tasks.all(), *Job.objects.filter(task__mapping=mapping)]
     for row in rows:
-        spec = row.spec | ({"mapping": mapping.name} if isinstance(row, Task) else {})
+        spec: dict[str, Any] = row.spec | ({"mapping": mapping.name} if isinstance(row, Task) else {})
         for key in remaining.keys() & spec.keys():
             spec[key] = {name: value for name, value in spec[key].items() if name in remaining[key]}
             if not spec[key]:

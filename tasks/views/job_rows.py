@@ -99,6 +99,9 @@ class Board:
     def row(self, job: Job, group: Group) -> Row:
         return Row(group, job.pk, job.spec, self.columns)
 
+    def rows(self, groups: list[Group]) -> list[Row]:
+        return [row for group in groups for row in self.jobs[group.pk] or [Row(group, None, {}, [])]]
+
     def totals(self) -> dict[str, int]:
         running = [row for group in self.groups if group.enabled for row in self.jobs[group.pk] if row.enabled]
         return {
@@ -109,7 +112,7 @@ class Board:
 
     def page(self, request: HttpRequest) -> dict[str, Any]:
         groups = [each for each in self.groups if request.GET.get("group") in (None, "", str(each.pk))]
-        rows = [row for group in groups for row in self.jobs[group.pk] or [Row(group, None, {}, [])]]
+        rows = self.rows(groups)
         match request.GET.get("state"):
             case "lacking":
                 rows = [row for row in rows if row.lacks_a_value]

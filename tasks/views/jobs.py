@@ -31,13 +31,9 @@ def changed(board: Board, focus: Job | Group | None = None, field: str = "name")
     """Have the page draw itself again, with the cursor on `focus`."""
     detail: dict[str, Any] = {}
     if focus is not None:
-        places = [
-            {f"group-{group.pk}", f"job-{row and row.pk}"}
-            for group in board.groups
-            for row in board.jobs[group.pk] or [None]
-        ]
         wanted = f"{focus._meta.model_name}-{focus.pk}"
-        index = next((index for index, place in enumerate(places) if wanted in place), 0)
+        rows = enumerate(board.rows(board.groups))
+        index = next((index for index, row in rows if wanted in (f"group-{row.group.pk}", f"job-{row.pk}")), 0)
         detail = {"focus": wanted, "field": field, "index": index, "size": PAGE_SIZE}
     return trigger_client_event(HttpResponse(status=204), "jobsChanged", detail)
 

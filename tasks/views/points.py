@@ -44,7 +44,8 @@ class PointForm(SchemaForm[Settings]):
         self._arrange()
 
     def _arrange(self) -> None:
-        order, schemes = ["name"], {}
+        order: list[str] = []
+        schemes: dict[str, None] = {}
         for name, info in self.shown.items():
             extra = info.json_schema_extra
             for each in filter(self.fields.__contains__, (name, f"{name}_remove")):
@@ -52,7 +53,7 @@ class PointForm(SchemaForm[Settings]):
                 if isinstance(extra, dict) and (scheme := extra.get("scheme")):
                     schemes[f"{scheme}://"] = None
                     show_when(self.fields[each], "scheme", str(scheme))
-        self.order_fields(["name", "url", *order[1:]])
+        self.order_fields(["name", "url", *order])
         url = self.fields["url"]
         url.widget.attrs["spellcheck"] = "false"
         if url.label == "Url":

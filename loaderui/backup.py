@@ -52,8 +52,7 @@ def back_up(path: Path) -> None:
                         archive.addfile(archive.gettarinfo(arcname=inside, fileobj=file), file)
         draft.flush()
         os.fsync(draft.fileno())
-        shutil.move(draft.name, path)
-        Path(draft.name).touch()
+        Path(draft.name).rename(path)
 
 
 def restore(path: Path, *, replace: bool) -> None:

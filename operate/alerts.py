@@ -50,13 +50,15 @@ def overdue(task: Task, owed: datetime) -> None:
 def watch_log(job: JobRun, details: Mapping[str, object]) -> None:
     if "retained_wal_bytes" in details:
         warning = details.get("wal_warning")
-        retained_log(job.run.task, details["retained_wal_bytes"] if warning else None)
+        source = job.plan["work"]["inputs"][0]["endpoint"]["settings"]["url"]
+        retained_log(job.run.task, source, details["retained_wal_bytes"] if warning else None)
 
 
-def retained_log(task: Task, too_many_bytes: object) -> None:
+def retained_log(task: Task, source: str, too_many_bytes: object) -> None:
+    trouble = f"{Event.WAL} {source}"
     if not isinstance(too_many_bytes, int):
-        _ends(task.pk, Event.WAL)
-    elif _begins(task.pk, Event.WAL):
+        _ends(task.pk, trouble)
+    elif _begins(task.pk, trouble):
         body = (
             f"Its replication slot keeps {too_many_bytes / (1 << 30):,.1f} GiB of WAL on the source, whose disk may "
             "fill. Run the task, or remove its change capture to drop the slot."

@@ -9,8 +9,9 @@ from django.utils import timezone
 
 from engine.errors import LoadError
 from engine.plan import Endpoint
-from operate import streams
+from operate import alerts, streams
 from operate.models import Capture, Run
+from operate.turn import turn
 from tasks.compile import CompiledJob
 from tasks.errors import Refused
 from tasks.models import ConnectionPoint, Task
@@ -51,7 +52,23 @@ def release_due() -> None:
             this.delete()
 
 
-def endpoint_of(capture: Capture) -> Endpoint:
+def watch_logs() -> None:
+    """A slot retains most while its task does not run, and then no job is there to say so."""
+    for capture in Capture.objects.select_related("task"):
+        if capture.task is None:
+            continue
+        from engine.tracking.cdc import excess_wal  # This loads Arrow.
+
+        try:
+            excess = excess_wal(_endpoint(capture), capture.task_uid)
+        except (LoadError, Refused) as error:
+            logger.info("The replication slot of %s could not be measured: %s", capture.task, error)
+            continue
+        with turn():
+            alerts.retained_log(capture.task, capture.url, excess)
+
+
+def _endpoint(capture: Capture) -> Endpoint:
     """With today's password, if the connection point still leads there."""
     then = Endpoint.model_validate_json(decrypt(capture.endpoint))
     point = ConnectionPoint.objects.filter(name=then.name).first()
@@ -63,7 +80,7 @@ def _release(capture: Capture) -> list[str]:
     if set(capture.tables) - set(kept):
         from engine.tracking.cdc import release  # This loads Arrow.
 
-        release(endpoint_of(capture), capture.task_uid, kept, settings.STATE_URL)
+        release(_endpoint(capture), capture.task_uid, kept, settings.STATE_URL)
     return kept
 
 

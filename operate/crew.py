@@ -52,6 +52,7 @@ class Crew:
         except (DatabaseError, InterfaceError) as error:
             logger.warning("The control database did not answer: %s", error)
             connection.close()
+            time.sleep(1)
             return False
         for claim in self.claims:
             claim.commits.clear()
@@ -100,6 +101,8 @@ def _finish(claim: Claim) -> None:
     if commit and not claim.attempt.loaded and not result.position_after:
         # The engine was ended after a commit, so its rows are in the target.
         result = result.model_copy(update={"counts": commit.counts, "position_after": commit.position})
+    if claim.job.follows and claim.attempt.progress and not result.details:
+        result = result.model_copy(update={"details": claim.attempt.progress.details})
     outcomes.finish(claim.job, result, landed=bool(claim.attempt.loaded), ended=claim.attempt.ended)
 
 

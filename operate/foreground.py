@@ -10,8 +10,8 @@ from django.utils import timezone
 from operate import claims, recovery
 from operate.attempt import STOPPED
 from operate.claims import Claim
-from operate.crew import Crew
-from operate.models import Run
+from operate.crew import TICK, Crew
+from operate.models import JobRun, Run
 from operate.presence import Presence, sweep
 from operate.request import Request
 from operate.start import start
@@ -19,6 +19,8 @@ from operate.stop import stop
 from tasks.models import Task
 
 ALL = 10_000
+# Reading many waiting jobs at once costs little more than reading one.
+READ_AHEAD = 30
 
 
 class Foreground:
@@ -34,7 +36,8 @@ class Foreground:
             raise
         self.crew = Crew(self._hire)
         self.interrupted = False
-        self._began = self._shown_alive = time.monotonic()
+        self._began = self._looked = time.monotonic()
+        self._next: list[JobRun] = []
 
     def finish(self, show: Callable[[Foreground], None]) -> Run:
         while True:
@@ -49,21 +52,29 @@ class Foreground:
             self.crew.wait()
 
     def _hire(self, running: list[Claim]) -> list[Claim]:
+        taken = []
+        if not (running and self._next) or time.monotonic() - self._looked > TICK:
+            self._look(idle=not running)
+            if self.run.ended or self.run.stopped_by:
+                return []
+            taken = claims.take(self.run, claims.ready(self.run.pk, ALL, follows=True), self._presence)
+        room = max(0, self._width() - sum(not claim.job.follows for claim in running))
+        if self.interrupted or not room:
+            return taken
+        jobs = self._next or claims.ready(self.run.pk, room + READ_AHEAD, follows=False)
+        # Whether a connection point has room for a job is true only within this turn.
+        self._next = [] if any(job.points for job in jobs) else jobs[room:]
+        return taken + claims.take(self.run, jobs[:room], self._presence)
+
+    def _look(self, *, idle: bool) -> None:
+        self._looked = time.monotonic()
         this = Run.with_previews.filter(pk=self.run.pk)
         self.run = this.get()
-        if time.monotonic() - self._shown_alive > 1:
-            self._shown_alive = time.monotonic()
-            this.filter(ended=None).update(heartbeat=timezone.now())
-            if not running:
+        if self.run.heartbeat and (timezone.now() - self.run.heartbeat).total_seconds() > 1:
+            this.update(heartbeat=timezone.now())
+            if idle:
                 # A dead process's job may be what fills a connection point.
                 recovery.recover()
-        if self.run.ended or self.run.stopped_by or self.interrupted:
-            return []
-        room = self._width() - sum(not claim.job.follows for claim in running)
-        jobs = claims.ready(self.run.pk, room, follows=False) if room > 0 else []
-        if len(jobs) < room or room <= 0 or not running:
-            jobs += claims.ready(self.run.pk, ALL, follows=True)
-        return claims.take(self.run, jobs, self._presence)
 
     def _width(self) -> int:
         """Each engine costs its start-up, which many small jobs would not repay beyond one for each core."""

@@ -99,6 +99,8 @@ class Run(Timed):
         indexes = [
             models.Index(fields=["started", "number"], name="run_started"),
             models.Index(fields=["status", "started", "number"], name="run_status"),
+            models.Index(fields=["action", "started", "number"], name="run_action"),
+            models.Index(fields=["rows", "number"], name="run_rows"),
             models.Index(fields=["ended"], name="run_ended"),
         ]
 

@@ -4,10 +4,10 @@ import logging
 from datetime import datetime, timedelta
 from typing import Any, cast
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from engine.events import Committed, Progress, Result
+from engine.events import Committed, Counts, Progress, Result
 from operate import alerts, planning
 from operate.attempt import LOG_CHARACTERS, Terms, failure, log_line
 from operate.models import SUCCEEDED, UNDOABLE, Action, JobRun, Receipt, Reject, Run, Status, Stream, TaskState
@@ -16,8 +16,10 @@ from operate.request import CannotStart
 logger = logging.getLogger(__name__)
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 2, 60
+_COMMITTED = ("written", "deleted", "data_objects")
+_SHUT_DOWN = "The worker shut down."
 # The worker is shutting down. The job waits for another, and loses none of its retries.
-HANDED_BACK = Result(status="Failed", error="The worker shut down.", transient=True)
+HANDED_BACK = failure(_SHUT_DOWN, transient=True)
 
 
 def _held(job: JobRun) -> QuerySet[JobRun]:
@@ -29,9 +31,12 @@ def beat(job: JobRun, progress: Progress | None, loaded: Result | None) -> bool:
     """Show that the attempt lives, and how far it is. False if the job is no longer this attempt's."""
     changes: dict[str, Any] = {"heartbeat": timezone.now(), "log": job.log, "failures": job.failures}
     if loaded and not job.landed:
-        changes |= _findings(loaded) | {"landed": True}
+        changes |= _findings(job, loaded) | {"landed": True}
     elif progress:
-        changes |= progress.counts.model_dump() | {"expected": progress.expected, "details": progress.details}
+        changes |= _counts(job, progress.counts) | {
+            "expected": progress.expected,
+            "details": _storable(progress.details),
+        }
         alerts.watch_log(job, progress.details)
     return bool(_held(job).update(**changes))
 
@@ -45,10 +50,10 @@ def finish(job: JobRun, result: Result, *, landed: bool = False, ended: datetime
         except CannotStart as error:
             result, landed = failure(str(error)), False
     terms, ended = Terms.model_validate(job.plan["terms"]), ended or timezone.now()
-    changes: dict[str, Any] = {} if job.landed else _findings(result)
+    changes: dict[str, Any] = {} if job.landed else _findings(job, result)
     changes |= {"heartbeat": None, "landed": landed or job.landed, "error": _storable(result.error or "")}
     log = job.log + (log_line("error", result.error) if result.error else "")
-    handed_back = result.error == HANDED_BACK.error
+    handed_back = (result.error or "").startswith(_SHUT_DOWN)
     if result.transient and (handed_back or job.failures < terms.retries):
         wait = 0 if handed_back else min(FIRST_BACKOFF << job.failures, LONGEST_BACKOFF)
         log += log_line("warning", f"Trying again in {wait} s." if wait else "Waiting for another worker.")
@@ -60,14 +65,26 @@ def finish(job: JobRun, result: Result, *, landed: bool = False, ended: datetime
     if not _held(job).update(**changes, log=_storable(log[-LOG_CHARACTERS:])):
         return
     logger.info("run=%s job=%s %s: %s %s", job.run_id, job.pk, job.name, changes["status"], result.error or "")
+    if result.rejects and (landed or changes["status"] != Status.RETRYING):
+        rejects = (_storable(each.model_dump(exclude={"record"}, exclude_none=True)) for each in result.rejects)
+        Reject.objects.bulk_create(Reject(job=job, **each) for each in rejects)
     if changes["status"] != Status.RETRYING:
         job.landed = changes["landed"]
         _consequences(job, changes["status"], result, terms)
 
 
-def _findings(result: Result) -> dict[str, Any]:
+def _findings(job: JobRun, result: Result) -> dict[str, Any]:
     shown = result.model_dump(include={"notes", "details", "question", "position_before", "position_after"})
-    return {**result.counts.model_dump(), **_storable(shown)}
+    if job.stream and result.status in ("Failed", "Stopped"):
+        # An engine that was killed, or never started, reports no position.
+        shown["position_before"] = result.position_before or job.stream.position
+        shown["position_after"] = result.position_after or job.stream.position
+    return {**_counts(job, result.counts), **_storable(shown)}
+
+
+def _counts(job: JobRun, counts: Counts) -> dict[str, Any]:
+    """A job that follows a log outlives many attempts, so what it wrote is added up from its commits."""
+    return counts.model_dump(exclude=set(_COMMITTED) if job.follows else None)
 
 
 def _storable(value: Any) -> Any:
@@ -83,9 +100,6 @@ def _storable(value: Any) -> Any:
 
 
 def _consequences(job: JobRun, status: str, result: Result, terms: Terms) -> None:
-    if result.rejects:
-        rejects = (_storable(each.model_dump(exclude={"record"}, exclude_none=True)) for each in result.rejects)
-        Reject.objects.bulk_create(Reject(job=job, **each) for each in rejects)
     alerts.watch_log(job, result.details)
     run = Run.with_previews.filter(pk=job.run_id)
     if status == Status.FAILED:
@@ -108,6 +122,8 @@ def record_commit(job: JobRun, commit: Committed) -> None:
         return
     own = commit.job == job.uid
     run = job.run if own else Run.objects.filter(task=job.run.task_id, number=commit.run, jobs__uid=commit.job).first()
+    if own and job.follows:
+        JobRun.objects.filter(pk=job.pk).update(**{name: F(name) + getattr(commit.counts, name) for name in _COMMITTED})
     if not own:
         # After a restore, the target may know runs that the control database does not.
         TaskState.objects.filter(task=job.run.task_id, last_number__lt=commit.run).update(last_number=commit.run)

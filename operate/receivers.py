@@ -27,8 +27,8 @@ def _deleting(task: Task, **_: Any) -> None:
     with turn():
         for run in Run.with_previews.filter(task=task, ended=None):
             recovery.recover_run(run)
-        if active := Run.objects.filter(task=task, ended=None).first():
-            raise InUse(f"Run {active.number} of {task} is still {active.status}. Stop it first.")
+        if active := Run.with_previews.filter(task=task, ended=None).first():
+            raise InUse(f"{active} is still {active.status}. Stop it first.")
     _review_captures(task)
 
 

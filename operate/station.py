@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from django.conf import settings
-from django.db import DatabaseError, InterfaceError, connection
+from django.db import DatabaseError, InterfaceError, close_old_connections, connection
 from django.utils import timezone
 
 from operate import captures, claims, delivery, dispatch, recovery, retention, scheduler, streams
@@ -50,23 +50,21 @@ class Station:
         self._retired: list[Cluster] = []
         self._shown_alive = 0.0
         self._followers = Crew(self._hire_followers)
-        duties: list[tuple[float, Callable[[], object]]] = [
-            (0.25, lambda: scheduler.fire_due(timezone.now())),
-            (0.5, self._keep_work_moving),
-            (1, delivery.deliver_due),
-            (5, self._errands),
-            (3600, retention.clean_up),
-        ]
-        self._threads = [threading.Thread(target=self._repeat, args=each, daemon=True) for each in duties]
+        self._repeat(0.25, lambda: scheduler.fire_due(timezone.now()))
+        self._repeat(1, delivery.deliver_due)
+        self._repeat(5, self._errands)
+        self._repeat(5, captures.release_due)
+        self._repeat(300, captures.watch_logs)
+        self._repeat(3600, retention.clean_up)
+        self._supervising = self._repeat(0.5, self._keep_work_moving)
         self._following = threading.Thread(target=self._follow, daemon=True)
-        for thread in (*self._threads, self._following):
-            thread.start()
+        self._following.start()
 
     def close(self) -> None:
         """Running jobs end with nothing half written, and wait for the next worker."""
         self.closing.set()
         deadline = time.monotonic() + SHUTDOWN_SECONDS
-        self._threads[1].join(2)
+        self._supervising.join(2)
         clusters = [self._cluster, *self._retired]
         for cluster in clusters:
             cluster.family.process.terminate()
@@ -79,11 +77,18 @@ class Station:
         self._presence.close()
         sweep()
 
-    def _repeat(self, seconds: float, duty: Callable[[], object]) -> None:
-        # Slow chores wait a little, so that they are not part of starting up.
-        pause = min(seconds, 60) if seconds > 1 else 0
-        while not self.closing.wait(pause):
-            pause = seconds if _guarded(duty) else max(seconds, 2)
+    def _repeat(self, seconds: float, duty: Callable[[], object]) -> threading.Thread:
+        """Each duty has a thread, so that one which waits for a server holds up no other."""
+
+        def loop() -> None:
+            # Slow chores wait a little, so that they are not part of starting up.
+            pause = min(seconds, 60) if seconds > 1 else 0
+            while not self.closing.wait(pause):
+                pause = seconds if _guarded(duty) else max(seconds, 2)
+
+        thread = threading.Thread(target=loop, daemon=True)
+        thread.start()
+        return thread
 
     def _new_cluster(self) -> Cluster:
         self._clusters_made += 1
@@ -132,7 +137,6 @@ class Station:
         streams.match_changed()
         Worker.objects.filter(pk__in=[each.name for each in Worker.objects.all() if has_died(each.name)]).delete()
         sweep()
-        captures.release_due()
 
     def _follow(self) -> None:
         """Jobs that never end run here, where they keep no other job from the cluster's workers."""
@@ -160,6 +164,9 @@ def _runs_with_followers() -> list[Run]:
 
 def _guarded(duty: Callable[[], object]) -> bool:
     try:
+        # A connection that has lain idle for an hour may have been closed by its server.
+        if connection.vendor == "postgresql":
+            close_old_connections()
         duty()
     except (DatabaseError, InterfaceError) as error:
         logger.warning("The control database did not answer: %s", error)

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import time
 from dataclasses import dataclass
 from functools import cache, partial
 from multiprocessing.sharedctypes import RawValue
@@ -38,7 +37,7 @@ def work(run_id: int) -> None:
     """Take the run's jobs one after another, until it has none ready or another run is waiting."""
     crew = Crew(partial(_answer, run_id))
     while not (crew.step() or membership.closing.value):
-        time.sleep(1)
+        crew.wait()
     crew.hire = partial(_continue, run_id)
     while crew.claims:
         crew.wait()

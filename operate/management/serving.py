@@ -1,6 +1,7 @@
 """What `serve` and `worker` share."""
 
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
@@ -12,5 +13,6 @@ def open_station() -> Iterator[Station]:
     """Its `closing` is set by Ctrl-C or SIGTERM."""
     with closing(Station()) as station:
         for each in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(each, lambda *_: station.closing.set())
+            # The main thread may hold the event's lock when the signal interrupts it.
+            signal.signal(each, lambda *_: threading.Thread(target=station.closing.set).start())
         yield station

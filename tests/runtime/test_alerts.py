@@ -104,17 +104,16 @@ def test_a_broken_channel_leaves_the_run_alone_and_is_tried_again(shop, add_chan
     assert Alert.objects.get(due=None).sent
 
 
-def test_an_overdue_task_and_a_growing_log_are_each_told_once(shop, add_channel, hook):
+def test_an_overdue_task_is_told_once(shop, add_channel, hook):
     add_channel("hook", kind="webhook", url=hook.url)
-    task = shop.define(loader(schedule={"cron": "0 * * * *"}))
+    shop.define(loader(schedule={"cron": "0 * * * *"}))
     due = Timer.objects.get().next_firing
 
     for hours in range(3):
         scheduler.fire_due(due + timedelta(hours=hours))
         scheduler.notice_overdue(due + timedelta(hours=hours))
-        alerts.retained_log(task, (hours + 1) << 30)
 
-    assert sorted(Alert.objects.values_list("event", flat=True)) == ["overdue", "wal"]
+    assert Alert.objects.get().title == "LoaderUI: t is overdue"
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,12 @@ STEPS = ("General", "Parameters", "Runtime options", "Schedule")
 _STEP_OF_KEY = {"parameters": 2, "parameter_settings": 2, "load": 3, "modified_after": 3, "schedule": 4}
 _STEP_OF_KEY |= dict.fromkeys(("name", "folder", "description", "kind", "mapping"), 1)
 _STEP_OF_KEY |= dict.fromkeys(JobSettings.model_fields, 3)
+_SETTINGS_HELP = {
+    "filter": "A condition that takes the place of the document's own.",
+    "format": "For files. One option a line, such as delimiter: ';'",
+    "write": "In place of the mapping's write mode.",
+    "key": "In place of the mapping's key. One column a line.",
+}
 
 
 class GeneralForm(SchemaForm[BaseTask]):
@@ -90,6 +96,22 @@ def _field_for(parameter: ParameterDefinition, saved: str | None) -> forms.Field
             widget = forms.Textarea({"rows": 3}) if "\n" in (saved or "") else forms.TextInput({"type": kind})
             return forms.CharField(widget=widget, strip=parameter.type != "text")
     return forms.ChoiceField(choices=[(name, name) for name in dict.fromkeys([*names, saved]) if name])
+
+
+class SettingsForm(SchemaForm[ParameterSettings]):
+    """What a task changes about the source or the target that a parameter names."""
+
+    def __init__(self, data: Any, parameter: str, keys: tuple[str, ...], saved: dict[str, Any] | None) -> None:
+        others = {*SOURCE_SETTINGS, *TARGET_SETTINGS} - set(keys)
+        super().__init__(ParameterSettings, data, current=saved, exclude=others, prefix=f"setting-{parameter}")
+        for key in keys:
+            self.fields[key].help_text = _SETTINGS_HELP[key]
+        if "filter" in keys:
+            self.fields["filter"].widget = _code_box()
+
+
+def _code_box() -> forms.Textarea:
+    return forms.Textarea({"rows": 2, "class": "mono", "spellcheck": "false"})
 
 
 class InstantField(forms.DateTimeField):
@@ -158,7 +180,11 @@ class Wizard:
         same = data if data is not None and data.get("basis") == self.basis else None
 
         self.parameters = ParametersForm(same, definition, saved.get("parameters", {}), for_jobs=self.is_dynamic)
-        self.settings = dict(self._settings_forms(same, definition)) if definition and not self.is_dynamic else {}
+        self.settings = {
+            name: SettingsForm(same, name, keys, saved.get("parameter_settings", {}).get(name))
+            for name in self.parameters.fields
+            if definition and not self.is_dynamic and (keys := settings_of(definition, name))
+        }
         after = getattr(task.definition, "modified_after", None) if task else None
         load = saved.get("load") or ("after" if after else "document")
         self.load = LoadForm(data, initial={"load": load, "modified_after": after})
@@ -168,24 +194,12 @@ class Wizard:
         for key in ("compute_units", "timeout_minutes"):
             self.session.fields[key].widget.attrs["placeholder"] = f"{getattr(limits, key):g}"
         for key in {"pre_sql", "post_sql", "pre_command", "post_command"} & set(self.session.fields):
-            self.session.fields[key].widget = forms.Textarea({"rows": 2, "class": "mono", "spellcheck": "false"})
+            self.session.fields[key].widget = _code_box()
         if data is not None and "log_level" not in data:
             self.session.data = data.copy()
             self.session.data.setdefault("log_level", "info")
         loads = [each for each in task.schedules if each.action == "load"] if task else []
         self.schedule = ScheduleForm(data, next(iter(loads), None), optional=True)
-
-    def _settings_forms(self, data: Any, mapping: MappingDefinition) -> list[tuple[str, SchemaForm[ParameterSettings]]]:
-        saved = self._saved.get("parameter_settings", {})
-        return [
-            (
-                name,
-                SchemaForm(ParameterSettings, data, current=saved.get(name), exclude=others, prefix=f"setting-{name}"),
-            )
-            for name in (parameter.name for parameter in mapping.parameters)
-            if (keys := settings_of(mapping, name))
-            for others in [{*SOURCE_SETTINGS, *TARGET_SETTINGS} - set(keys)]
-        ]
 
     @property
     def parameter_rows(self) -> list[tuple[forms.BoundField, forms.Form | None, bool]]:

@@ -6,8 +6,9 @@ from typing import Any
 from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
-from django.urls import path
+from django.urls import path, reverse
 
+from engine.connectors.folder.pattern import Pattern
 from engine.errors import LoadError
 from operate import request as starts
 from operate.file_jobs import FileJob, jobs_of, with_streams
@@ -70,6 +71,7 @@ def _listed(request: Request, job: FileJob) -> dict[str, Any]:
     return {
         "grid": Grid(request, rows, _SORTS, default="-modified", search=["path"]),
         "total": len(standings),
+        "upload": reverse("file_upload", args=[job.point], query={"folder": Pattern(job.document.files or "").start}),
         "statuses": [(status, f"{status.capitalize()} ({counts[status]:,})") for status in TONES],
         "counts": [(status, counts[status], tone) for status, tone in TONES.items()],
     }

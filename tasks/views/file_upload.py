@@ -54,7 +54,7 @@ def folder_named(name: str) -> ConnectionPoint:
 def file_upload(request: Request, name: str) -> HttpResponse:
     point = folder_named(name)
     posts = request.method == "POST"
-    form = UploadForm(request.POST if posts else None, request.FILES if posts else None)
+    form = UploadForm(request.POST if posts else None, request.FILES if posts else None, initial=request.GET.dict())
     if form.is_valid():
         stored: list[str] = []
         subfolder = form.cleaned_data["folder"].replace("\\", "/").strip("/")

@@ -124,6 +124,7 @@ def test_the_files_tab_says_how_each_file_stands(client_as, inbox, load):
         f"sales/{status}.csv": status for status in ("loaded", "held", "changed", "new", "waiting")
     }
     assert "same rows as sales/loaded.csv" in response.text
+    assert "upload/?folder=sales" in text(client_as("Designer").get(url))
     assert viewer.post(url, {"load": "sales/held.csv"}).status_code == 403
 
 

@@ -1,4 +1,7 @@
 """Moves rows. Knows nothing of Django."""
 
+from contextlib import suppress
+
 # On some Python builds, SQLite's module fails to load once Arrow has brought in the system's older C++ library.
-import sqlite3  # noqa: F401
+with suppress(ImportError):
+    import sqlite3  # noqa: F401

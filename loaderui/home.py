@@ -33,6 +33,8 @@ def locate() -> Path:
             home.chmod(0o700)
     except OSError as error:
         refuse(f"The folder {home} cannot be the home: {error.strerror}. Set LOADERUI_HOME to a folder that you own.")
+    # The engine keeps documents out of the home, and knows of no settings.
+    os.environ["LOADERUI_HOME"] = str(home)
     return home
 
 

@@ -16,22 +16,6 @@ class ApiToken(models.Model):
         return self.name
 
 
-class KeyedStart(models.Model):
-    """The run that an idempotency key started."""
-
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
-    key = models.CharField(max_length=255)
-    request_digest = models.CharField(max_length=64)
-    run_number = models.PositiveIntegerField(null=True)
-    created = models.DateTimeField(auto_now_add=True)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_start_for_each_key")]
-
-    def __str__(self) -> str:
-        return self.key
-
-
 class SignInAttempt(models.Model):
     """A sign-in that has not succeeded. The name is a digest, since people type passwords into that field too."""
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from django.http import HttpRequest
-from django.urls import NoReverseMatch, resolve, reverse
+from django.urls import resolve, reverse
 from django.utils import timezone
 
 # Heading: (URL name, label, icon). Each view states its own permission.
@@ -51,10 +51,7 @@ def _sections(request: HttpRequest) -> list[tuple[str, list[Entry]]]:
 def _entries(request: HttpRequest, links: list[tuple[str, str, str]]) -> list[Entry]:
     entries = []
     for name, label, icon in links:
-        try:
-            url = reverse(name)
-        except NoReverseMatch:
-            continue
+        url = reverse(name)
         if request.user.has_perm(getattr(resolve(url).func, "permission", "")):
             entries.append(Entry(label, icon, url))
     return entries

@@ -2,6 +2,8 @@
 
 import os
 import socket
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -93,6 +95,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "loaderui.api.tokens.bearer",
     "loaderui.middleware.SignInRequired",
     "loaderui.middleware.time_zone",
     "loaderui.middleware.toasts",
@@ -115,7 +118,8 @@ TEMPLATES = [
 ]
 FORM_RENDERER = "tasks.ui.fields.Renderer"
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [RESOURCES / "static"]
+# As an installed app, django-ninja would be imported by every command, for the sake of these files alone.
+STATICFILES_DIRS = [RESOURCES / "static", Path(str(getattr(find_spec("ninja"), "origin", ""))).with_name("static")]
 WHITENOISE_USE_FINDERS = True
 USE_I18N = False
 TIME_ZONE = "UTC"

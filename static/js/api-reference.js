@@ -1,0 +1,2 @@
+const reference = document.getElementById("reference");
+SwaggerUIBundle({ domNode: reference, url: reference.dataset.schema, validatorUrl: null, syntaxHighlight: false });

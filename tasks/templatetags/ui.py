@@ -4,6 +4,7 @@ Django imports this module with its template engine, so it must stay light.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from numbers import Number
 from typing import Any
 from urllib.parse import unquote
@@ -47,6 +48,7 @@ def _address(target: str, arguments: Sequence[Any]) -> str:
 
 
 @register.simple_tag
+@cache
 def icon(name: str) -> str:
     return format_html('<svg class="icon {1}-icon" aria-hidden="true"><use href="{0}#{1}"/></svg>', _sprite(), name)
 

@@ -36,8 +36,7 @@ class Folder:
 @requires("tasks.view_task")
 def explore(request: Request) -> HttpResponse:
     items = _tasks() + _mappings()
-    found = [item for item in items if _matches(item, request)]
-    grid = Grid(request, found, SORTS, "name", ["name", "description", "folder", "reads", "writes"])
+    grid = Grid(request, _filtered(items, request), SORTS, "name", ["name", "description", "folder", "reads", "writes"])
     _add_history([item for item in grid.page if item["kind"] != "design"])
     context = {
         "grid": grid,
@@ -79,13 +78,14 @@ def _mappings() -> list[Item]:
     return [{**mapping, **blank, "kind": "design", "label": KINDS["design"]} for mapping in mappings]
 
 
-def _matches(item: Item, request: Request) -> bool:
-    folder, kind, status = (request.GET.get(name, "") for name in ("folder", "kind", "status"))
-    return (
-        (not folder or f"{item['folder']}/".startswith(f"{folder}/"))
-        and kind in ("", item["kind"])
-        and (not status or (item["kind"] != "design" and status in _standing(item)))
-    )
+def _filtered(items: list[Item], request: Request) -> list[Item]:
+    if folder := request.GET.get("folder"):
+        items = [item for item in items if f"{item['folder']}/".startswith(f"{folder}/")]
+    if kind := request.GET.get("kind"):
+        items = [item for item in items if item["kind"] == kind]
+    if status := request.GET.get("status"):
+        items = [item for item in items if item["kind"] != "design" and status in _standing(item)]
+    return items
 
 
 def _standing(task: Item) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ function showSaved(input) {
   else input.value = input.defaultValue;
 }
 
-// Requests take turns, so that an early reply never paints over a later edit, and a run starts with all of them saved.
+// Requests take turns, so that an early reply never paints over a later edit.
 let queue = Promise.resolve();
 let waiting = 0;
 function inTurn(step) {
@@ -24,6 +24,13 @@ function inTurn(step) {
   });
 }
 addEventListener("beforeunload", (event) => waiting && event.preventDefault());
+
+// Pressing a button also ends an edit. Its request waits, so that Settings or Run sees that edit.
+on("htmx:confirm", "main button", (_, event) => {
+  if (!waiting || event.detail.question) return;
+  event.preventDefault();
+  queue.then(() => event.detail.issueRequest(true));
+});
 
 // What a field held when typing began. A refresh meanwhile may bring a value that the user has not seen.
 const began = new WeakMap();
@@ -71,8 +78,8 @@ on("keydown", "#jobs tbody tr", (row, event) => {
   }
 });
 
-document.addEventListener("jobsChanged", ({ detail: { focus, field, index, size } }) => {
-  document.getElementById("dialog").close();
+document.addEventListener("jobsChanged", ({ target, detail: { focus, field, index, size } }) => {
+  target.closest("dialog")?.close();
   inTurn(async () => {
     const held = document.activeElement.dataset.field;
     await refresh(page());

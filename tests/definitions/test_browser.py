@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tasks.models import ConnectionPoint, Document, Job, Task
 from tests.definitions.conftest import BASE, layout
-from tests.support import browser as checks
+from tests.support.browser import assert_accessible
 
 
 def settle(page):
@@ -43,19 +43,20 @@ def test_two_groups_and_three_jobs_are_built_run_and_read_on_the_timeline(loader
         add(page, "Add job to east", "job-3", "asia")
         expect(page.locator("#summary")).to_contain_text("3 jobs need a value")
         expect(page.get_by_label("least of asia")).to_have_attribute("placeholder", "0 (inherited)")
-        checks.assert_accessible(page)
-        for job, region in (("europe", "EU"), ("america", "US"), ("asia", "APAC")):
+        assert_accessible(page)
+        for job, region in (("europe", "EU"), ("america", "US")):
             enter(page, f"region of {job}", region)
-        expect(page.locator("#summary")).not_to_contain_text("a value")
 
+        page.get_by_label("region of asia").fill("APAC")
         page.get_by_role("button", name="Settings of asia").click()
+        expect(page.locator("#summary")).not_to_contain_text("a value")
         page.get_by_role("radio", name="Warning").check()
         page.get_by_label("Task timeout in minutes").fill("7.5")
         page.get_by_label("Post-processing command").fill('echo "$PARAM_region" > done.txt')
         page.get_by_label("Working folder").fill(str(loaderui.folder))
-        checks.assert_accessible(page)
+        assert_accessible(page)
         page.get_by_role("button", name="Save").click()
-        expect(page.locator(".notes .badge")).to_have_text(["Stops on warning", "7.5 min", "Commands"])
+        expect(page.get_by_title("Stops on warning · 7.5 min · Commands")).to_be_visible()
 
         page.locator("#start").click()
         page.locator("#dialog footer .primary").click()
@@ -94,7 +95,7 @@ def test_jobs_move_by_keyboard_and_pointer_and_are_added_and_disabled_in_bulk(ba
     page.get_by_role("button", name="One job per document").click()
     page.get_by_label("Search documents").fill("inbox")
     page.get_by_label("All that are shown").check()
-    checks.assert_accessible(page)
+    assert_accessible(page)
     page.get_by_role("button", name="Add jobs").click()
     expect_order(page, ["second", "apac", "first", "latam", "us", "north", "south"])
 
@@ -106,8 +107,8 @@ def test_jobs_move_by_keyboard_and_pointer_and_are_added_and_disabled_in_bulk(ba
     page.get_by_label("Enable group second").uncheck()
     expect(page.locator("#summary")).to_contain_text("5 jobs in 2 groups, 2 enabled")
     page.get_by_label("Settings of feed for latam").click()
-    expect(page.get_by_label("Separator")).to_be_visible()
-    checks.assert_accessible(page)
+    expect(page.get_by_label("Encoding")).to_have_attribute("placeholder", "cp1252")
+    assert_accessible(page)
     assert layout(Task.objects.get(name="world")) == {"second": ["apac"], "first": ["latam", "us", "north", "south"]}
     assert Job.objects.get(name="south").spec == {
         "name": "south",
@@ -129,17 +130,17 @@ def test_a_point_is_tested_and_browsed_and_a_loader_selects_its_tables(define, s
     page.get_by_label("File").fill(str(tmp_path / "shop.db"))
     page.get_by_role("button", name="Test").click()
     expect(page.get_by_text("The test passed")).to_be_visible()
-    checks.assert_accessible(page)
+    assert_accessible(page)
     page.get_by_role("button", name="Save").click()
     page.get_by_role("button", name="Preview products").click()
     expect(page.get_by_role("cell", name="P001")).to_be_visible()
     page.keyboard.press("Escape")
-    checks.assert_accessible(page)
+    assert_accessible(page)
 
     page.get_by_role("link", name="New Data Loader").click()
     page.get_by_label("Name", exact=True).fill("nightly")
     page.get_by_label("Target").select_option("lake")
-    checks.assert_accessible(page)
+    assert_accessible(page)
     page.get_by_role("button", name="Create and choose documents").click()
     page.get_by_label("Select all that are shown").check()
     page.get_by_label("order_lines", exact=True).uncheck()
@@ -150,13 +151,13 @@ def test_a_point_is_tested_and_browsed_and_a_loader_selects_its_tables(define, s
     page.get_by_text("Columns", exact=True).first.click()
     for column in ("customer_id", "region"):
         page.get_by_role("checkbox", name=column).check()
-    checks.assert_accessible(page)
+    assert_accessible(page)
     page.get_by_role("button", name="Preview rows").click()
     expect(page.locator("#sample tbody tr").first.locator("td")).to_have_text([re.compile(r"\d+"), "LATAM"])
     page.locator("#dialog").get_by_role("button", name="Save").click()
     expect(page.get_by_text("Filtered")).to_be_visible()
     expect(page.locator("footer [data-selected-count]")).to_have_text("3")
-    checks.assert_accessible(page)
+    assert_accessible(page)
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("Saved the selection.")).to_be_visible()
 
@@ -179,7 +180,7 @@ def test_a_host_key_is_pinned_only_when_it_is_trusted(sftp, live_server, sign_in
     page.get_by_role("button", name="Test").click()
     expect(page.locator("#test-result")).to_contain_text("SHA256:")
     expect(page.get_by_label("Host key")).to_have_value("")
-    checks.assert_accessible(page)
+    assert_accessible(page)
     page.get_by_role("button", name="Trust this key").click()
     expect(page.get_by_text("The test passed")).to_be_visible()
     page.get_by_role("button", name="Save").click()

@@ -27,6 +27,11 @@ from engine.plan import Plan, Work
 from tests.support.product import Product
 
 BROWSERS, POLLING_SECONDS, WORKERS = 50, 15, 2
+NEW_TOKEN = """
+from django.contrib.auth.models import User
+from loaderui.api.tokens import issue
+print(issue(User.objects.get(), "benchmark"))
+"""
 LAST = "page=999999"
 RUN_SORTS = ("run", "status", "documents", "rows", "objects", "start", "end", "started_by", "stopped_by", "point")
 RUN_FILTERS = ("status=Completed", "status=Failed", "kind=load", "kind=undo", "from=2000-01-01", "q=task-1", "q=line")
@@ -107,9 +112,18 @@ def grids(product: Product, browser: Browser, repeats: int) -> Iterator[Figure]:
             f"/tasks/many/runs/1/?{each}" for each in ("", LAST, "status=Failed", "q=7")
         ],
     }
+    pages["API"] = [
+        *(f"/api/v1/tasks?offset={offset}" for offset in (0, 900)),
+        *(
+            f"/api/v1/runs?{query}"
+            for query in ("", "offset=99900", "task=busy&offset=9900", "status=Completed&offset=94000")
+        ),
+        "/api/v1/runs/5000",
+    ]
+    bearer = {"Authorization": f"Bearer {product.python(NEW_TOKEN).strip()}"}
     for title, paths in pages.items():
-        browser.time(paths[0])
-        times = {path: median(browser.time(path) for _ in range(repeats)) for path in paths}
+        browser.time(paths[0], None, **bearer)
+        times = {path: median(browser.time(path, None, **bearer) for _ in range(repeats)) for path in paths}
         slowest = max(times, key=lambda path: times[path])
         yield Figure(title, times[slowest], 100, f"slowest of {len(paths)}: `{slowest.rstrip('?&')}`")
 

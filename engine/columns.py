@@ -21,13 +21,14 @@ class Layout:
 
     schema: pa.Schema
     fields: dict[str, pa.Field]
+    changes: tuple[str, ...] = ()
 
     @property
     def delivered(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields.values() if field.name != marks.SOURCE_FILE)
 
 
-def lay_out(incoming: pa.Schema, table: Table, report: Report, *, retype: bool = False) -> Layout:
+def lay_out(incoming: pa.Schema, table: Table, *, retype: bool = False) -> Layout:
     """With `retype`, no row of the table survives the load, so any type may change."""
     columns = [field for field in incoming if field.name not in (marks.RECORD, marks.DELETED)]
     _refuse_twins([field.name for field in columns])
@@ -39,15 +40,17 @@ def lay_out(incoming: pa.Schema, table: Table, report: Report, *, retype: bool =
         return Layout(table.schema, _existing_columns(columns, table.schema))
     whole = {field.name: field for field in table.schema}
     spelled = {name.casefold(): name for name in whole}
-    fields = {}
+    fields, changes = {}, []
     for field in columns:
         if name := spelled.get(field.name.casefold()):
-            column = _wide_enough(whole[name], field, table, report, retype)
+            column = _wide_enough(whole[name], field, table, retype)
+            if column.type != whole[name].type:
+                changes.append(f"Column {name} changes from {type_name(whole[name].type)} to {type_name(column.type)}.")
         else:
             column = _new_column(field, table)
-            report.note(f"New column {column.name} ({type_name(column.type)}).")
+            changes.append(f"New column {column.name} ({type_name(column.type)}).")
         fields[field.name] = whole[column.name] = column
-    return Layout(pa.schema(whole.values()), fields)
+    return Layout(pa.schema(whole.values()), fields, tuple(changes))
 
 
 def check_dropped(layout: Layout, before: tuple[str, ...], table: Table, settled: set[str], report: Report) -> None:
@@ -103,7 +106,7 @@ def _existing_columns(columns: list[pa.Field], schema: pa.Schema) -> dict[str, p
     return fields
 
 
-def _wide_enough(column: pa.Field, field: pa.Field, table: Table, report: Report, retype: bool) -> pa.Field:
+def _wide_enough(column: pa.Field, field: pa.Field, table: Table, retype: bool) -> pa.Field:
     if pa.types.is_null(field.type) or field.type == column.type:
         return column
     wanted = _new_column(field.with_name(column.name), table)
@@ -112,10 +115,7 @@ def _wide_enough(column: pa.Field, field: pa.Field, table: Table, report: Report
         raise _lossy(column, field)
     if kind == column.type:
         return column
-    if kind != wanted.type:
-        wanted = table.store_as(pa.field(column.name, kind))
-    report.note(f"Column {column.name} changes from {type_name(column.type)} to {type_name(wanted.type)}.")
-    return wanted
+    return wanted if kind == wanted.type else table.store_as(pa.field(column.name, kind))
 
 
 def _lossy(column: pa.Field, field: pa.Field) -> LoadError:

@@ -39,6 +39,7 @@ def commit(this: Pass, delivery: Delivery) -> Committed | None:
     report.data_objects += written.data_objects
     counts = {"deleted": written.deleted, "data_objects": written.data_objects}
     committed = entries[0].commit.model_copy(update={"counts": entries[0].commit.counts.model_copy(update=counts)})
+    report.log(f"Committed: {written.rows:,} written, {written.deleted:,} deleted, under receipt {plan.receipt}.")
     if not this.drawer.discards:
         report.emit(committed)
     if written.rows != tally.rows:

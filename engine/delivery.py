@@ -21,6 +21,7 @@ from engine.report import Report
 from engine.settle import Footing, digest_of
 from engine.state import Drawer, Entry, Position
 from engine.target import Rows, Table, Write, rows_of
+from engine.tracking.files_fallback import with_fallback
 from engine.tracking.tracker import Reading
 
 
@@ -80,17 +81,22 @@ def deliver(this: Pass, reading: Reading) -> Iterator[Delivery]:
         changes, entry = flow.changes, this.footing.entry
         mode = write_mode(work, flow.key)
         clear = to_clear(plan, mode, changes, this.footing, table, report)
-        layout = lay_out(flow.rows.schema, table, report, retype=clear == Rows())
+        layout = lay_out(flow.rows.schema, table, retype=clear == Rows())
         if entry:
             # Whoever edits the steps or the chosen columns knows what they did.
             answered = work.source.document.renames.values() if entry.steps == steps_digest(work) else layout.delivered
             check_dropped(layout, entry.columns, table, set(answered), report)
         key = matched_key(mode, flow.key, layout, table)
+        for change in layout.changes:
+            report.note(change)
+        report.log(f"Writing to {work.output.table} by {mode}{f' on {", ".join(key)}' if key else ''}.")
         schema = conformed_schema(flow.rows.schema, layout)
         batches = conform(flow.rows, schema, layout, key, report)
         if key:
             batches = latest(batches, key, plan.scratch, report, unique=flow.unique and bool(flow.key))
         if key and changes.arrival and table.schema is not None and marks.SOURCE_FILE in table.schema.names:
+            with table.read(replace(this.mine, files=changes.retract_files), list(key)) as retracted:
+                batches = with_fallback(batches, key, retracted, changes)
             others = tuple(changes.arrival.keys() - set(changes.retract_files))
             batches = unless_later_file_has_key(batches, key, changes.arrival, table, replace(this.mine, files=others))
         identifying = [match_name(name, schema.names) for name in flow.key]

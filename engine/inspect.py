@@ -80,7 +80,7 @@ def sample_steps(work: Work, step_count: int, limit: int = 50) -> Sample:
                 with flowing(
                     Reading(plan, work.source.endpoint, document, None, drawer, report, memo, limit=most)
                 ) as flow:
-                    return _sample(flow.rows, [name for name in flow.rows.schema.names if name not in marks.ALL], limit)
+                    return _sample(flow.rows, marks.others(flow.rows.schema.names), limit)
             except StartOver:
                 continue
 

@@ -34,7 +34,7 @@ def to_clear(
         return None
     own = is_own(table.schema)
     if mode == "replace":
-        if plan.siblings and not own:
+        if plan.shared and not own:
             raise _unmarked("Several jobs replace this table")
         return Rows(other_than=plan.siblings if own else ())
     clear = _retracted(plan, mode, changes, footing)

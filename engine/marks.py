@@ -12,3 +12,7 @@ DELETED = "_loader_deleted"
 
 STORED = (STREAM_ID, LOAD_ID, SOURCE_FILE)
 ALL = (*STORED, RECORD, DELETED)
+
+
+def others(names: list[str]) -> list[str]:
+    return [name for name in names if name not in ALL]

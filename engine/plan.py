@@ -118,6 +118,7 @@ class Plan(Value, frozen=True):
     run: int
     task: str = Field("", description="The task's 32 hexadecimal digits, unique across installations.")
     siblings: tuple[str, ...] = Field((), description="Other streams that are defined to write a table of this name.")
+    shared: bool = Field(False, description="One of them has the same address too, so it is surely the same table.")
     peers: tuple[Peer, ...] = ()
     state_url: str
     scratch: str = Field(description="A local folder for spilling, which the caller removes.")

@@ -66,7 +66,7 @@ def _compared(this: Pass) -> Iterator[tuple[Delivery, Difference]]:
         if reason := _meaningless(this, whole):
             raise LoadError(f"A comparison has no meaning here: {reason}.")
         whole = replace(whole, schema=pa.schema([field for field in whole.schema if field.name != marks.DELETED]))
-        columns = [name for name in whole.schema.names if name != marks.SOURCE_FILE] or _own_columns(table.schema)
+        columns = [name for name in whole.schema.names if name != marks.SOURCE_FILE] or marks.others(table.schema.names)
         theirs = spool_and_digest(
             (batch.select(whole.schema.names) for batch in whole.batches), source, columns, report
         )
@@ -80,17 +80,13 @@ def _compared(this: Pass) -> Iterator[tuple[Delivery, Difference]]:
         yield whole, difference
 
 
-def _own_columns(schema: pa.Schema) -> list[str]:
-    return [name for name in schema.names if name not in marks.ALL]
-
-
 def _compared_rows(this: Pass, whole: Delivery) -> Rows:
     return whole.write.clear if whole.mode == "replace" and whole.write.clear is not None else this.mine
 
 
 def _meaningless(this: Pass, whole: Delivery) -> str | None:
     work, document = this.plan.work, this.plan.work.source.document
-    if this.plan.siblings and not is_own(this.table.schema):
+    if this.plan.shared and not is_own(this.table.schema):
         return "several jobs write this table, and it has no column that tells their rows apart"
     if whole.mode != "append":
         return None

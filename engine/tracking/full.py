@@ -4,12 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-import pyarrow as pa
-
 from engine.pool import connected
-from engine.report import Report
 from engine.source import Selection
-from engine.tracking.tracker import Changes, Reading
+from engine.tracking.tracker import Changes, Reading, counted
 
 
 @contextmanager
@@ -25,15 +22,8 @@ def track(reading: Reading) -> Iterator[Changes]:
     ):
         report.expected = selected.estimate
         yield Changes(
-            rows=pa.RecordBatchReader.from_batches(selected.rows.schema, _counted(selected.rows, report)),
+            rows=counted(selected.rows, report),
             position=lambda: None,
             primary_key=selected.key_of(document),
             unique=selected.is_unique_by(document),
         )
-
-
-def _counted(rows: pa.RecordBatchReader, report: Report) -> Iterator[pa.RecordBatch]:
-    for batch in rows:
-        report.read += len(batch)
-        report.tick()
-        yield batch

@@ -3,7 +3,7 @@
 The module `engine.tracking.<load>` has a context manager `track(reading)` that yields `Changes`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,6 +54,9 @@ class Changes:
     retract_files: tuple[str, ...] = ()
     # Set when older files are read again: each file's place in the order of arrival. Under a key, the later one wins.
     arrival: Mapping[str, int] = field(default_factory=dict)
+    # Called if a key of the retracted files does not come again. Rows of `fallback_files` land only under such a key.
+    keys_lost: Callable[[], None] = lambda: None
+    fallback_files: tuple[str, ...] = ()
     # Called when the pass has ended well, with or without a commit. True asks for another pass.
     done: Callable[[], bool] = lambda: False
 
@@ -63,3 +66,13 @@ type Tracker = Callable[[Reading], AbstractContextManager[Changes]]
 
 def no_rows() -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(pa.schema([]), [])
+
+
+def counted(rows: pa.RecordBatchReader, report: Report) -> pa.RecordBatchReader:
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in rows:
+            report.read += len(batch)
+            report.tick()
+            yield batch
+
+    return pa.RecordBatchReader.from_batches(rows.schema, batches())

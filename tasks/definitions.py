@@ -48,6 +48,14 @@ def _identifier(name: str) -> str:
     return name
 
 
+def _known_zone(zone: str) -> str:
+    try:
+        ZoneInfo(zone)
+    except ZoneInfoNotFoundError, ValueError, OSError:
+        raise ValueError(f"There is no time zone {zone!r}. Give a name such as Europe/Berlin.") from None
+    return zone
+
+
 def _as_text(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
@@ -63,6 +71,7 @@ type Name = Annotated[
 ]
 type Identifier = Annotated[str, AfterValidator(_identifier)]
 type Text = Annotated[str, StringConstraints(max_length=10_000, pattern=r"^[^\x00]*$"), BeforeValidator(_as_text)]
+type Zone = Annotated[str, AfterValidator(_known_zone)]
 type Folder = Annotated[str, StringConstraints(max_length=MAX_NAME), AfterValidator(_folder_path)]
 
 
@@ -179,7 +188,7 @@ class MappingDefinition(Value, frozen=True):
 
 class Schedule(Value, frozen=True):
     cron: str = Field(max_length=200)
-    zone: str = "UTC"
+    zone: Zone = "UTC"
     start: date | None = Field(None, description="The first day on which it fires, in its zone.")
     end: date | None = Field(None, description="The last day on which it fires.")
     paused: bool = False
@@ -195,15 +204,6 @@ class Schedule(Value, frozen=True):
         except StopIteration:
             raise ValueError("this cron expression never fires") from None
         return " ".join(cron.split())
-
-    @field_validator("zone")
-    @classmethod
-    def _is_a_zone(cls, zone: str) -> str:
-        try:
-            ZoneInfo(zone)
-        except ZoneInfoNotFoundError, ValueError, OSError:
-            raise ValueError(f"there is no time zone {zone}; give a name such as Europe/Berlin") from None
-        return zone
 
     @model_validator(mode="after")
     def _starts_before_it_ends(self) -> Self:

@@ -60,6 +60,10 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
         "timeout": 60,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
     }
+else:
+    # By itself, TCP waits from a quarter of an hour to two hours for a server that has vanished.
+    _patience = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 20_000}
+    DATABASES["default"]["OPTIONS"] = _patience | DATABASES["default"].get("OPTIONS", {})
 
 _DAY = 24 * 60 * 60
 # Timeouts, retries and schedules are the product's own, so the queue's are switched off or set out of reach.

@@ -12,8 +12,8 @@ from engine.formats.read import content_hash
 from engine.pool import connected
 from engine.settle import digest_of
 from engine.source import FileInfo, Folder, Selection
-from engine.tracking.file_reading import counted, read_narrowed, starting_over, still_written
-from engine.tracking.tracker import Reading
+from engine.tracking.file_reading import read_narrowed, starting_over, still_written
+from engine.tracking.tracker import Reading, counted
 
 
 @dataclass(frozen=True)

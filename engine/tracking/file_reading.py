@@ -12,9 +12,8 @@ from engine import marks
 from engine.errors import StartOver
 from engine.formats.read import FileChanged, FileRows, read_files
 from engine.names import require_names
-from engine.report import Report
 from engine.source import FileInfo, Folder
-from engine.tracking.tracker import Reading, no_rows
+from engine.tracking.tracker import Reading, counted, no_rows
 from engine.transform.narrow import narrow
 
 # Up to this many files are looked at one by one. For more, a listing is cheaper.
@@ -104,16 +103,6 @@ def _used(reading: Reading) -> frozenset[str] | None:
     if reading.used is None or document.load != "full":
         return None
     return reading.used | {name.casefold() for name in document.renames}
-
-
-def counted(rows: pa.RecordBatchReader, report: Report) -> pa.RecordBatchReader:
-    def batches() -> Iterator[pa.RecordBatch]:
-        for batch in rows:
-            report.read += len(batch)
-            report.tick()
-            yield batch
-
-    return pa.RecordBatchReader.from_batches(rows.schema, batches())
 
 
 def own_columns(schema: pa.Schema) -> list[str]:

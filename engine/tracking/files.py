@@ -14,7 +14,15 @@ from engine.pool import connected
 from engine.state import Position
 from engine.tracking.file_labels import FILES_LOADED, LAST_LOAD_TIME
 from engine.tracking.file_reading import read_narrowed, still_written
-from engine.tracking.files_choice import Choice, choose, choose_to_verify, gone_from_interval, in_interval
+from engine.tracking.files_choice import (
+    Choice,
+    choose,
+    choose_to_verify,
+    gone_from_interval,
+    in_interval,
+    in_order,
+    older_files,
+)
 from engine.tracking.files_ledger import Ledger, Record
 from engine.tracking.files_prints import Prints
 from engine.tracking.files_survey import BY_OPERATOR, Standing, instant, survey
@@ -46,8 +54,9 @@ def track(reading: Reading) -> Iterator[Changes]:
         if not chosen:
             yield Changes(rows=no_rows(), position=lambda: _position(ledger, data) if ledger.amended else None)
             return
-        files = [each.file for each in chosen]
-        prints = Prints(files)
+        fallback = older_files(chosen, standings, ledger)[0] if reading.memo.get("keys lost") else []
+        files = [each.file for each in in_order(chosen + fallback)]
+        prints = Prints([each.file for each in chosen])
         with read_narrowed(reading, folder, files, data.get("learned"), prints.add) as narrowed:
 
             def position() -> Position:
@@ -61,7 +70,21 @@ def track(reading: Reading) -> Iterator[Changes]:
                 primary_key=narrowed.key,
                 retract_files=tuple(each.file.path for each in chosen if in_place and each.effect == "replace"),
                 arrival=_arrival(ledger, chosen, data) if in_place and not chosen[0].arrives else {},
+                keys_lost=partial(_look_for_lost_keys, reading, ledger, standings, chosen),
+                fallback_files=tuple(each.file.path for each in fallback),
             )
+
+
+def _look_for_lost_keys(reading: Reading, ledger: Ledger, standings: list[Standing], chosen: list[Choice]) -> None:
+    intact, others = older_files(chosen, standings, ledger)
+    if intact and not reading.memo.get("keys lost"):
+        reading.memo["keys lost"] = True
+        raise StartOver("A corrected file no longer has some of its keys, so older files are searched for them.")
+    if others:
+        reading.report.warn(
+            "Rows were removed whose keys a corrected file no longer has. Older files may have had those keys, but "
+            f"are gone or have changed: {_some(others)}."
+        )
 
 
 def _open_ledger(reading: Reading) -> Ledger:

@@ -11,7 +11,7 @@ from engine.tracking.files_ledger import Ledger, Record
 from engine.tracking.files_survey import Standing, within
 
 # first: it was never loaded. add: a new delivery under an old name. replace: its earlier rows go.
-# repeat: its rows are upserted again, since those of its earlier deliveries must stay. check: it is only compared.
+# repeat: its rows are upserted again, since those of its earlier deliveries must stay. check: its record stays as it is.
 type Effect = Literal["first", "add", "replace", "repeat", "check"]
 
 
@@ -34,7 +34,7 @@ def choose(standings: Iterable[Standing], work: Work, reprocess: Reprocess | Non
     else:
         due = (each for each in standings if each.status in ("new", "changed"))
         chosen = [Choice(each.file, each.record, _ordinary(each, work)) for each in due]
-    return _in_order(chosen)
+    return in_order(chosen)
 
 
 def choose_to_verify(standings: list[Standing], ledger: Ledger, work: Work) -> list[Choice]:
@@ -51,10 +51,23 @@ def choose_to_verify(standings: list[Standing], ledger: Ledger, work: Work) -> l
             raise LoadError(
                 f"A comparison has no meaning here: the folder no longer has all that was loaded from {record.path}."
             )
-    return _in_order(chosen)
+    return in_order(chosen)
 
 
-def _in_order(chosen: list[Choice]) -> list[Choice]:
+def older_files(chosen: list[Choice], standings: list[Standing], ledger: Ledger) -> tuple[list[Choice], list[str]]:
+    """Those that arrived before a replaced file: the ones that are still as they were loaded, and the others' paths."""
+    last = max((each.record.arrival for each in chosen if each.effect == "replace"), default=0)
+    older = {path for path, record in ledger.records().items() if record.deliveries and record.arrival < last}
+    older -= {each.file.path for each in chosen}
+    intact = [
+        Choice(file, record, "check")
+        for file, record, status, _ in standings
+        if file.path in older and status == "loaded"
+    ]
+    return intact, sorted(older - {each.file.path for each in intact})
+
+
+def in_order(chosen: list[Choice]) -> list[Choice]:
     def place(each: Choice) -> tuple[bool, int, str]:
         return each.arrives, each.file.modified if each.arrives else each.record.arrival, each.file.path
 

@@ -1,15 +1,9 @@
-import os
 import re
 
 from playwright.sync_api import expect
 
 from tests.files.test_compare import shuffled
 from tests.support.browser import assert_accessible
-
-
-def shot(page, name):
-    if os.environ.get("SHOTS"):
-        page.screenshot(path=f"/tmp/shots-files/{name}.png", full_page=True)
 
 
 def completed(page):
@@ -22,7 +16,6 @@ def test_the_sp500_snapshots_load_through_the_options_tab(loaderui, definitions,
     with loaderui.serve() as server:
         page = sign_in(server, "Designer", "/applications/")
         assert_accessible(page)
-        shot(page, "applications")
         page.get_by_role("button", name="Actions").click()
         page.get_by_text("Application Details").click()
         options, last = page.url, page.get_by_role("main").get_by_label("Last Process ID")
@@ -48,12 +41,9 @@ def test_the_sp500_snapshots_load_through_the_options_tab(loaderui, definitions,
         assert [run(snapshot) for snapshot in sp500] == [(503, 0, 0, 1), (0, 0, 1, 2), (1, 0, 0, 3), (0, 3, 0, 4)]
         rows = warehouse("companies")
         assert_accessible(page)
-        shot(page, "options")
         page.get_by_role("tab", name="History").click()
-        shot(page, "history")
         page.locator("#history").get_by_role("link", name="4", exact=True).click()
         expect(page.locator("#comparison tbody tr:has(del):has(ins)")).to_have_count(3)
-        shot(page, "job")
 
         page.goto(options)
         page.get_by_role("radio", name=re.compile("^Sort source file")).check()
@@ -88,14 +78,12 @@ def test_view_then_advanced_options_reprocesses_the_listed_files(loaderui, defin
         expect(page.locator("#outlook tbody th")).to_contain_text(["sales/2.csv"])
         expect(page.locator("#outlook tbody tr")).to_have_count(1)
         assert_accessible(page)
-        shot(page, "advanced")
         run.click()
         completed(page)
         assert warehouse("sales") == [(1,), (3,), (20,)]
 
         page.goto(f"{server.url}/tasks/daily/files/")
         assert_accessible(page)
-        shot(page, "files")
         page.get_by_role("button", name="Load sales/copy.csv").click()
         page.get_by_role("button", name="Load and run").click()
         completed(page)
@@ -110,12 +98,10 @@ def test_a_designer_uploads_a_file_and_corrects_what_the_preview_found(loaderui,
         page.get_by_role("button", name="Upload files").click()
         upload = {"name": "ledger.csv", "mimeType": "text/csv", "buffer": content.encode()}
         page.get_by_role("dialog").get_by_label("Files", exact=True).set_input_files(upload)
-        shot(page, "upload")
         page.get_by_role("dialog").get_by_role("button", name="Upload").click()
         expect(page.locator("#found-delimiter")).to_have_text("Found: semicolon")
         expect(page.locator("#found-header_row")).to_have_text("Found: line 3")
         expect(page.locator("#preview .callout")).to_contain_text("date_format")
-        shot(page, "document-asks")
 
         page.get_by_label("Date format").fill("%d/%m/%Y")
         expect(page.locator("#preview tbody")).to_contain_text("2026-04-03")
@@ -124,7 +110,6 @@ def test_a_designer_uploads_a_file_and_corrects_what_the_preview_found(loaderui,
         page.get_by_role("radio", name=re.compile("^A correction")).check()
         expect(page.get_by_label("Type of account").locator("option").first).to_have_text("Automatic")
         assert_accessible(page)
-        shot(page, "document")
         page.get_by_role("button", name="Save").click()
         expect(page.get_by_text("Saved ledger.")).to_be_visible()
 

@@ -101,3 +101,31 @@ def test_a_name_delivered_twice_is_not_replaced_by_its_last_version(inbox, sales
 
     assert "another table" in job.fail(reprocess=SECOND_OF_FEBRUARY).error
     assert job.rows() == [(2,), (3,)]
+
+
+@pytest.mark.parametrize("options", [{}, {"reprocess": SECOND_OF_FEBRUARY}], ids=["run", "reprocess"])
+def test_a_row_overwritten_by_a_mistyped_key_comes_back_with_the_correction(inbox, sales, target, options):
+    job = sales(target, primary_key=["id"], on_change="replace")
+    inbox.write("a.csv", "id,n\n4,1\n5,1\n", "2022-01-30T10:00Z")
+    inbox.write("b.csv", "id,n\n5,2\n", "2022-01-31T10:00Z")
+    inbox.write("c.csv", "id,n\n5,3\n6,3\n7,3\n", "2022-02-02T10:00Z")
+    job.run()
+    inbox.write("c.csv", "id,n\n50,3\n6,3\n", "2022-02-04T10:00Z")
+
+    result = job.run(**options)
+    assert (result.status, result.counts.written) == ("Completed", 3)
+    assert job.rows() == [(4, 1), (5, 2), (6, 3), (50, 3)]
+    assert job.run(action="verify").status == "Completed"
+
+
+def test_a_key_that_only_an_archived_file_could_give_back_is_warned_about(inbox, sales):
+    job = sales(primary_key=["id"], on_change="replace")
+    archived = inbox.write("a.csv", "id\n5\n")
+    inbox.write("b.csv", "id\n5\n6\n")
+    job.run()
+    archived.unlink()
+    inbox.write("b.csv", "id\n50\n6\n")
+
+    result = job.run()
+    assert result.status == "Warning"
+    assert "a.csv" in result.notes[-1].text

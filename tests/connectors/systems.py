@@ -104,7 +104,7 @@ class Writer:
         rows, report = pa.table(columns), report or Report()
 
         def commit(table):
-            layout = lay_out(rows.schema, table, report, retype=write.get("clear") == Rows())
+            layout = lay_out(rows.schema, table, retype=write.get("clear") == Rows())
             schema = conformed_schema(rows.schema, layout)
             batches = (batch for batches in (rows.to_batches(), then) for batch in batches)
             reader = pa.RecordBatchReader.from_batches(

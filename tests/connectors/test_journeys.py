@@ -87,7 +87,7 @@ def test_a_connection_cut_in_mid_transfer_is_transient_and_lands_nothing(server,
     assert job.rows("id") == [(number,) for number in range(10_000)]
 
 
-def test_a_connection_to_a_lake_cut_in_mid_transfer_loses_nothing(s3, lite, proxy, loader):
+def test_a_lakes_connection_cut_in_mid_transfer_is_transient_and_lands_nothing(s3, lite, proxy, loader):
     through = proxy(s3)
     lake = endpoint_of("lake", through.settings)
     lite.execute(
@@ -106,6 +106,5 @@ def test_a_connection_to_a_lake_cut_in_mid_transfer_loses_nothing(s3, lite, prox
 
     cuts = through.cuts
     read, _ = run_apart(loader.job(lake, lite.endpoint, table="t", into="back"))
-    assert through.cuts > cuts
-    # The library takes a download up where it broke off.
-    assert (read.status, lite.rows("back")) == ("Completed", lite.native.rows("SELECT * FROM t"))
+    assert (read.status, read.transient, through.cuts > cuts) == ("Failed", True, True)
+    assert [table.name for table in inspect.tables(lite.endpoint)] == ["t"]

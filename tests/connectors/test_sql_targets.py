@@ -139,6 +139,25 @@ def test_a_failed_change_of_type_keeps_the_old_values(database):
     assert [float(value) for (value,) in database.rows()] == [1.5]
 
 
+def test_a_table_that_was_renamed_leaves_its_name_free(database):
+    writer = database.writer()
+    writer.put({"id": [1]}, key=("id",))
+    database.execute("ALTER TABLE t RENAME TO archived")
+
+    writer.put({"id": [2]}, key=("id",))
+
+    assert (database.rows("archived"), database.rows()) == ([(1,)], [(2,)])
+
+
+def test_a_load_can_alter_a_table_that_its_own_query_reads(database, loader):
+    database.writer().put({"id": [1]})
+    query = "SELECT id + 1 AS id, 'new' AS added FROM t"
+
+    loader.job(database.endpoint, database.endpoint, query=query, into="t", write="append").run()
+
+    assert database.rows() == [(1, None), (2, "new")]
+
+
 def test_a_receipt_of_a_newer_format_is_refused(database):
     writer = database.writer()
     writer.put({"id": [1]})

@@ -59,6 +59,19 @@ def test_a_column_never_narrows_between_reads(lite):
     assert lite.read(Selection(types=before)).schema == before
 
 
+def test_a_fraction_or_a_word_in_a_later_load_survives(lite, loader):
+    lite.execute(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, a NUMERIC, b DATE); INSERT INTO t VALUES (1, 5, '2026-01-01')"
+    )
+    job = loader.job(lite.endpoint, table="t", load="keys", incremental_keys=["id"])
+    job.run()
+
+    lite.execute("INSERT INTO t VALUES (2, 0.5, 'soon')")
+
+    assert [job.run().counts.written for _ in range(2)] == [1, 0]
+    assert job.rows() == [(1, "5", "2026-01-01"), (2, "0.5", "soon")]
+
+
 def test_a_missing_or_foreign_file_is_named(lite):
     with pytest.raises(LoadError, match=r"no file .*database.db"):
         lite.read()

@@ -73,12 +73,11 @@ def test_every_type_comes_back_equal_or_as_exact_text(target):
     writer.put(rows)
     writer.put(rows, key=("id",))
 
-    schema = writer.look(lambda table: table.schema)
-    for name in rows.schema.names:
-        stored = writer.look(lambda table, name=name: table.store_as(schema.field(name)))
+    schema, again = writer.look(lambda table: (table.schema, [*map(table.store_as, table.schema)]))
+    assert [field.type for field in again] == schema.types
+    for name, values in zip(rows.schema.names, zip(*target.rows(), strict=True), strict=True):
         expected, faults = fit(rows[name].combine_chunks(), schema.field(name))
-        assert (stored.type, faults) == (schema.field(name).type, [])
-        assert [row[1] for row in target.rows("t", "id", name)] == expected.to_pylist(), name
+        assert (list(values), faults) == (expected.to_pylist(), []), name
 
 
 def test_awkward_names_load_as_they_are(target):

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 
+from engine.connectors.mysql.errors import NO_SUCH_TABLE, code_of
 from engine.connectors.mysql.session import Session, literal, quote
 from engine.connectors.sql.dialect import Place
 from engine.connectors.sql.select import count_of, is_internal
+from engine.errors import LoadError
 from engine.names import match_name
 from engine.source import ColumnInfo, TableInfo
 
@@ -17,14 +19,27 @@ def about(place: Place) -> str:
     return f"table_schema = {literal(place.schema)} AND table_name = {literal(place.name)}"
 
 
-def locate(session: Session, table: str) -> tuple[Place, bool]:
-    """The table's place, and whether it is there. A dot sets off a database only if there is one of that name."""
+def locate(session: Session, table: str) -> Place:
+    """A dot sets off a database only if there is one of that name."""
     schema, names = session.database, [name for (name,) in session.rows("SHOW TABLES")]
     other, dot, rest = table.partition(".")
     if dot and not match_name(table, names) and (other,) in session.rows("SHOW DATABASES"):
         schema, table, names = other, rest, [name for (name,) in session.rows(f"SHOW TABLES FROM {quote(other)}")]
-    found = match_name(table, names)
-    return Place(schema, found or table), found is not None
+    return Place(schema, match_name(table, names) or table)
+
+
+def hold(session: Session, place: Place) -> bool:
+    """Whether the table exists. It then stays as it is until the transaction ends.
+
+    The catalog silently leaves out a table that is being altered, so this comes before any question about one.
+    """
+    try:
+        session.rows(f"SELECT 1 FROM {name_of(place)} LIMIT 0")
+    except LoadError as error:
+        if error.__cause__ and code_of(error.__cause__) == NO_SUCH_TABLE:
+            return False
+        raise
+    return True
 
 
 def indexes(session: Session, place: Place) -> dict[str, tuple[str, ...]]:

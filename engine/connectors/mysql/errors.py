@@ -6,6 +6,7 @@ _LOST = (0, 1053, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 2014, 2055, 4031)
 # Too many connections, a lock wait that ran out, a deadlock, and a statement that someone ended.
 _PASSING = (1040, 1203, 1205, 1213, 1226, 1317)
 _CANNOT_CONNECT = 2003
+NO_SUCH_TABLE = 1146
 _TLS = "Check tls and tls_ca."
 _GRANT = "Grant this to the connection point's user."
 _ADVICE = {
@@ -23,7 +24,7 @@ _ADVICE = {
 }
 
 
-def code_of(error: Exception) -> int:
+def code_of(error: BaseException) -> int:
     return error.args[0] if error.args and isinstance(error.args[0], int) and not isinstance(error, OSError) else 0
 
 

@@ -41,10 +41,6 @@ class Session:
         self.database = unquote(urlsplit(settings.url).path.strip("/"))
 
     @property
-    def is_open(self) -> bool:
-        return self._open is not None
-
-    @property
     def is_mariadb(self) -> bool:
         with self._connection() as connection:
             return "MariaDB" in connection.get_server_info()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
@@ -40,17 +40,10 @@ class MysqlSource:
 
     @contextmanager
     def read(self, document: Document, selection: Selection, report: Report) -> Iterator[Selected]:
-        session, key, estimate = self._session, tuple[str, ...](), None
-        if document.table:
-            place, exists = catalog.locate(session, document.table)
-            if not exists:
-                raise sql.no_table(document.table)
-            relation, key = catalog.name_of(place), catalog.indexes(session, place).get("PRIMARY", ())
-            estimate = None if document.filter else catalog.estimate(session, place)
-        else:
-            relation = _keeping_its_order(document.query or "")
+        session = self._session
         now, open_for = self._clock(report) if document.load == "keys" else (datetime.now(UTC), timedelta())
-        with reading(session, "START TRANSACTION READ ONLY", report):
+        with reading(session, "START TRANSACTION READ ONLY", report) as rows:
+            relation, key, estimate = self._relation(document)
             described = types.describe(session, relation)
             names, texts = (
                 sql.chosen_columns(document, [*described], selection.used),
@@ -62,9 +55,19 @@ class MysqlSource:
             query = sql.select(
                 [each.selected for each in columns], relation, [document.filter, window], selection.limit
             )
-            with closing(types.read(session, query, columns, report)) as batches:
-                rows = pa.RecordBatchReader.from_batches(types.schema_of(columns), batches)
-                yield Selected(rows, key, estimate, now, open_for)
+            batches = types.read(session, query, columns, report)
+            yield Selected(rows(types.schema_of(columns), batches), key, estimate, now, open_for)
+
+    def _relation(self, document: Document) -> tuple[str, tuple[str, ...], int | None]:
+        """What to select from, its primary key, and about how many rows it has."""
+        session = self._session
+        if not document.table:
+            return _keeping_its_order(document.query or ""), (), None
+        place = catalog.locate(session, document.table)
+        if not catalog.hold(session, place):
+            raise sql.no_table(document.table)
+        estimate = None if document.filter else catalog.estimate(session, place)
+        return catalog.name_of(place), catalog.indexes(session, place).get("PRIMARY", ()), estimate
 
     def _clock(self, report: Report) -> tuple[datetime, timedelta]:
         now = self._session.rows("SELECT utc_timestamp(6)")[0][0].replace(tzinfo=UTC)

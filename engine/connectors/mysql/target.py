@@ -88,23 +88,23 @@ class MysqlDialect(Dialect):
         return sum(self._session.execute(insert + each) for batch in rows if batch for each in values.tuples(batch))
 
     def locate(self, table: str) -> Place:
-        place, _ = catalog.locate(self._session, table)
+        place = catalog.locate(self._session, table)
         columns.checked_name(place.name)
         return place
 
     def exists(self, place: Place) -> bool:
-        return bool(self.rows(f"SELECT 1 FROM information_schema.tables WHERE {catalog.about(place)}"))
+        return catalog.hold(self._session, place)
 
     def shape(self, place: Place) -> Shape | None:
-        engines = self.rows(
+        if not self.exists(place):
+            return None
+        ((engine, transactions),) = self.rows(
             "SELECT t.engine, e.transactions FROM information_schema.tables t "
             f"LEFT JOIN information_schema.engines e ON e.engine = t.engine WHERE {catalog.about(place)}"
         )
-        if not engines:
-            return None
-        if engines[0][1] == "NO":
+        if transactions == "NO":
             raise LoadError(
-                f"Table {place.name} uses the {engines[0][0]} engine, which cannot take back a load that fails. "
+                f"Table {place.name} uses the {engine} engine, which cannot take back a load that fails. "
                 "Convert it to InnoDB."
             )
         listed = self.rows(
@@ -172,8 +172,8 @@ class MysqlDialect(Dialect):
         if self._session.is_mariadb:
             # It joins by hash only on request, and then does so even where an index would be quicker.
             self.execute(f"SET join_cache_level = {4 if unindexed else 'DEFAULT'}")
-            # It fills faster without transactions. MySQL's replication forbids such a mix.
-            options = options if unindexed else f" ENGINE = Aria COLLATE = {self._collation}"
+            # This fills faster than InnoDB, and keeps the rows' order. MySQL's replication forbids such a mix.
+            options = options if unindexed else f" ENGINE = Aria ROW_FORMAT = DYNAMIC COLLATE = {self._collation}"
         self.execute(f"CREATE TEMPORARY TABLE {self.stage} ({definitions}){options}")
 
     def analyze_stage(self) -> None:

@@ -56,10 +56,6 @@ class Session:
         if self._connection:
             self._connection.cancel()
 
-    @property
-    def is_open(self) -> bool:
-        return self._connection is not None
-
     def execute(self, sql: str) -> int:
         """Runs one or more statements, and gives the last one's count of rows."""
         with self._statement(sql) as statement:

@@ -1,7 +1,7 @@
 """Reads PostgreSQL tables and queries, each in a read-only transaction of its own."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
@@ -51,19 +51,18 @@ class PostgresSource:
             raise sql.no_table(document.table)
         relation = table.sql if table else sql.subquery(document.query or "")
         now, open_for = self._clock(report) if document.load == "keys" else (datetime.now(UTC), timedelta())
-        with reading(session, _begin(snapshot), report):
+        with reading(session, _begin(snapshot), report) as rows:
             described = types.describe(session, relation)
             columns = types.columns_of(document, described, selection.used)
             conditions = [document.filter, self._window(selection, described)]
             query = sql.select([column.selected for column in columns], relation, conditions, selection.limit)
-            with closing(types.read(session, query, columns)) as batches:
-                yield Selected(
-                    rows=pa.RecordBatchReader.from_batches(types.schema_of(columns), batches),
-                    primary_key=table.primary_key if table and not table.is_inherited else (),
-                    estimate=table.rows if table and not document.filter else None,
-                    now=now,
-                    open_for=open_for,
-                )
+            yield Selected(
+                rows=rows(types.schema_of(columns), types.read(session, query, columns)),
+                primary_key=table.primary_key if table and not table.is_inherited else (),
+                estimate=table.rows if table and not document.filter else None,
+                now=now,
+                open_for=open_for,
+            )
 
     def _clock(self, report: Report) -> tuple[datetime, timedelta]:
         ((now, oldest, hidden),) = self.session.rows(_OPEN_TRANSACTIONS)

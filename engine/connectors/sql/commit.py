@@ -63,7 +63,7 @@ class Commit:
         made = database.shape(self._place) if shape is None or self._alters(shape) else shape
         assert made
         try:
-            if (index := self._index()) and index not in made.indexes:
+            if index := self._missing_index(made):
                 database.create_index(self._place, index, [self._columns[name] for name in self._write.key])
             written = self._apply(made.identity, retyped)
         except BaseException:
@@ -78,16 +78,17 @@ class Commit:
         column = self._before.get(field.name)
         return column if column and column.field.type == field.type else self._database.column_for(field)
 
-    def _index(self) -> str | None:
-        """The name of the index by which an upsert finds its rows in a table that the product made."""
+    def _missing_index(self, shape: Shape) -> str | None:
+        """A name for the index by which an upsert finds its rows, if a table that the product made lacks it."""
         if not (self._own and self._write.key) or self._empties:
             return None
-        return KEY_INDEX + xxh3_64_hexdigest("\0".join([self._place.name, *self._write.key]).encode())
+        stem = KEY_INDEX + xxh3_64_hexdigest("\0".join(self._write.key).encode())
+        # Index names may be shared by a whole schema, and stay behind when a table is renamed.
+        return None if any(index.startswith(stem) for index in shape.indexes) else f"{stem}_{token_hex(6)}"
 
     def _alters(self, shape: Shape) -> bool:
-        index = self._index()
         changed = any(column is not self._before.get(name) for name, column in self._columns.items())
-        return changed or (index is not None and index not in shape.indexes)
+        return changed or self._missing_index(shape) is not None
 
     def _receive(self, rows: pa.RecordBatchReader) -> None:
         columns = [self._columns[name] for name in rows.schema.names if name != marks.DELETED]

@@ -17,7 +17,8 @@ BATCH_BYTES = 4 << 20
 
 _MOST_VALUES = 200_000
 _DECIMAL = re.compile(r"(?:DECIMAL|NUMERIC)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
-_CLASSES_OF_TYPE = {pa.int64(): {"integer"}, pa.float64(): {"real"}, pa.binary(): {"blob"}, pa.string(): {"text"}}
+# Integers of an earlier read may have been too long for a double.
+_CLASSES_OF_TYPE = {pa.int64(): {"long"}, pa.float64(): {"real"}, pa.binary(): {"blob"}, pa.string(): {"text"}}
 
 
 def declared_type(declared: str) -> pa.DataType:

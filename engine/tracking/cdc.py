@@ -18,7 +18,7 @@ from engine.state import Position
 from engine.storage.store import open_store
 from engine.tracking.cdc_slot import Backlog, Place, SharedSlot, must_restart
 from engine.tracking.cdc_spool import LostPiece, TaskSpool
-from engine.tracking.tracker import Changes, Reading, no_rows
+from engine.tracking.tracker import Changes, Reading, counted, no_rows
 
 FOLLOW_SECONDS = 1.0
 
@@ -110,7 +110,7 @@ class _Capture:
                 return self._done(place, place.lsn)
 
             yield Changes(
-                rows=pa.RecordBatchReader.from_batches(selected.rows.schema, self._counted(selected.rows)),
+                rows=counted(selected.rows, self._report),
                 position=lambda: _position(place, shape),
                 primary_key=key,
                 unique=key == selected.primary_key,
@@ -148,13 +148,6 @@ class _Capture:
                 yield from maker.rows(entries, backlog.start, truncate)
         except LostPiece:
             raise must_restart("The state store has lost changes that were read from the log.") from None
-
-    def _counted(self, rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-        for batch in rows:
-            self._report.read += len(batch)
-            self._measure()
-            self._report.tick()
-            yield batch
 
     def _measure(self) -> None:
         """The lag is the age of the oldest change that this pass brings."""

@@ -11,7 +11,8 @@ from engine.tracking.files_ledger import Ledger, Record
 from engine.tracking.files_survey import Standing, within
 
 # first: it was never loaded. add: a new delivery under an old name. replace: its earlier rows go.
-# repeat: its rows are upserted again, since those of its earlier deliveries must stay. check: its record stays as it is.
+# repeat: its rows are upserted again, since those of its earlier deliveries must stay.
+# check: its record stays as it is.
 type Effect = Literal["first", "add", "replace", "repeat", "check"]
 
 

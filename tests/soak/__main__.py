@@ -6,6 +6,7 @@ import random
 import shutil
 import tempfile
 import time
+from contextlib import redirect_stderr
 from pathlib import Path
 
 from tests.soak.faults import DECK
@@ -22,7 +23,11 @@ def main():
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="loaderui-soak-"))
     print(f"Seed {options.seed}. If this fails, the logs stay in {folder}.", flush=True)
-    with open_site(folder, options.seed, options.control) as site:
+    with (
+        (folder / "stderr.log").open("w") as noise,
+        redirect_stderr(noise),
+        open_site(folder, options.seed, options.control) as site,
+    ):
         soak = Soak(site, options.seed)
         if missing := [kind for kind in DECK if not soak.faults.is_possible(kind)]:
             print(f"Left out: {', '.join(missing)}. Disks need the right to mount, and SQLite has no server.")
@@ -32,8 +37,10 @@ def main():
             logs = site.control.rows("SELECT run_id, name, status, log FROM operate_jobrun ORDER BY id")
             (folder / "jobs.log").write_text("".join("run={} {} {}\n{}\n".format(*job) for job in logs))
             summarise(soak)
-    shutil.rmtree(folder)
     print("No row was lost or doubled, and no run was stuck.")
+    if soak.surprises:
+        raise SystemExit("Some jobs failed that should have been retried.")
+    shutil.rmtree(folder)
 
 
 def play(soak, options, folder):
@@ -47,12 +54,19 @@ def play(soak, options, folder):
             print(
                 f"Round {number}: equal after {soak.injected.total()} faults and {time.monotonic() - began:.0f} s; "
                 f"longest standstill {soak.control.longest_standstill:.0f} s",
+                *soak.surprises,
+                sep="\n  ",
                 flush=True,
             )
 
 
 def summarise(soak):
-    for title, counts in (("Faults", soak.injected), ("Jobs that failed during faults", soak.failures)):
+    tallies = {
+        "Faults": soak.injected,
+        "Jobs that ran out of retries or disk": soak.failures,
+        "Jobs that should have been retried": soak.surprises,
+    }
+    for title, counts in tallies.items():
         print(f"\n{title}: {counts.total()}")
         for what, count in counts.most_common():
             print(f"{count:5} {what}")

@@ -13,6 +13,7 @@ from tests.soak.targets import counted, difference
 from tests.support.programs import wait_for
 
 STUCK_SECONDS = 60
+RETRIES = 3
 
 
 class Soak:
@@ -20,7 +21,7 @@ class Soak:
         self.site, self.control = site, site.control
         self.faults = Faults(site, random.Random(seed))
         self._order = random.Random(seed)
-        self.injected, self.failures = Counter(), Counter()
+        self.injected, self.failures, self.surprises = Counter(), Counter(), Counter()
         self.rows_compared = 0
 
     def deal(self, count):
@@ -57,10 +58,10 @@ class Soak:
         wait_for(lambda: not self.control.active_tasks() - {FOLLOWER}, 3 * STUCK_SECONDS, "the runs to end")
 
     def _note_failures(self, since):
-        """Faults may use up a job's retries, but its error must be one that the product can explain."""
+        """Faults may use up a job's retries. Any other failure took a passing trouble for a lasting one."""
         for task, job, attempts, error in self.control.unsuccessful(since):
-            tries = "at once" if attempts == 1 else "after retries"
-            self.failures[f"{task}/{job} {tries}: {re.sub(r'[0-9a-f-]*[0-9][0-9a-f-]*', 'N', error)}"] += 1
+            retried = attempts > RETRIES or re.search("disk is full|No space left", error)
+            (self.failures if retried else self.surprises)[f"{task}/{job}: {error}"] += 1
 
     def _run_every_task(self):
         """With no fault and no option, each must succeed."""

@@ -17,6 +17,7 @@ def test_one_fault_of_each_kind_loses_and_doubles_nothing(tmp_path):
         soak.play(kinds)
 
     assert soak.injected == Counter(kinds)
+    assert not soak.surprises
     assert soak.rows_compared > 50_000
 
 

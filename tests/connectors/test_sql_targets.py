@@ -268,3 +268,10 @@ def test_widening_keeps_indexes_triggers_and_views(lite):
         ("i",),
         ("t",),
     ]
+
+
+def test_a_full_database_is_worth_another_try(lite):
+    with pytest.raises(LoadError, match="full") as raised:
+        lite.writer().put({"text": ["x" * 100_000]}, pre_sql="PRAGMA max_page_count = 1")
+
+    assert raised.value.transient

@@ -3,8 +3,8 @@
 from engine.errors import LoadError
 
 _LOST = (0, 1053, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 2014, 2055, 4031)
-# Too many connections, a lock wait that ran out, a deadlock, and a statement that someone ended.
-_PASSING = (1040, 1203, 1205, 1213, 1226, 1317)
+# A full disk, too many connections, a lock wait that ran out, a deadlock, and a statement that someone ended.
+_PASSING = (1021, 1114, 1040, 1203, 1205, 1213, 1226, 1317)
 _CANNOT_CONNECT = 2003
 NO_SUCH_TABLE = 1146
 _TLS = "Check tls and tls_ca."

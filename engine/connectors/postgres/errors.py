@@ -5,9 +5,11 @@ import re
 from engine.errors import LoadError
 
 # Lost connections, lost races, a server short of resources or shutting down, and a lock that was not granted.
-_TRANSIENT_STATES = ("08", "40", "53200", "53300", "53400", "57P01", "57P02", "57P03", "57P05", "55P03", "58")
+_TRANSIENT_STATES = ("08", "40", "53", "57P01", "57P02", "57P03", "57P05", "55P03", "58")
 # The driver gives no SQLSTATE for a failure in mid-stream.
-_TRANSIENT_WORDS = re.compile("terminating connection|conflict with recovery|deadlock detected|out of memory")
+_TRANSIENT_WORDS = re.compile(
+    "terminating connection|conflict with recovery|deadlock detected|out of memory|No space left"
+)
 _SERVER_MESSAGE = re.compile(r"(?:ERROR|FATAL|PANIC):  (.*)")
 _ADVICE_BY_STATE = {
     "25006": "A document can only read, and a target must not be a read-only replica.",

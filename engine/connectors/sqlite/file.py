@@ -10,7 +10,13 @@ from engine.errors import LoadError
 
 BUSY_SECONDS = 30
 
-_TRANSIENT = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_IOERR)
+_TRANSIENT = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_FULL,
+)
 _ADVICE = {
     sqlite3.SQLITE_NOTADB: "{path} is not a SQLite database. Check the path.",
     sqlite3.SQLITE_CANTOPEN: "{path} cannot be opened. Check the path and its permissions.",

@@ -137,7 +137,9 @@ class ParameterDefinition(Value, frozen=True):
         value = text.strip()
         match self.type:
             case "number" if re.fullmatch(r"[+-]?([0-9]{1,38}(\.[0-9]{0,38})?|\.[0-9]{1,38})", value):
-                return str(Parameter(type="number", text=value).value)
+                # DuckDB would take a longer one for a float.
+                if len(re.sub(r"^[+-]?0*|\.", "", value)) <= 38:
+                    return str(Parameter(type="number", text=value).value)
             case "boolean" if value.lower() in ("true", "false"):
                 return value.lower()
             case "date":
@@ -153,7 +155,7 @@ class ParameterDefinition(Value, frozen=True):
 
 
 _EXPECTED = {
-    "number": "a number such as 19.90",
+    "number": "a number such as 19.90, of at most 38 digits",
     "date": "a date such as 2027-01-31",
     "boolean": "true or false",
     "document": "a document such as shop/orders",

@@ -16,6 +16,7 @@ from engine.transform.feed import ORDER
 from engine.transform.parse import Parsed, expression, ordering, parts, statement
 from engine.transform.rules import check_deletes
 from engine.transform.steps import INPUT, Aggregate, Deduplicate, Step, blaming
+from engine.transform.versions import FILE_ORDER, Upsert, with_file_order, with_one_version
 
 _VOLATILE = {"error", "gen_random_uuid", "random", "setseed", "uuid", "uuidv4", "uuidv7"}
 # Computed types that have no plain Arrow form.
@@ -23,11 +24,14 @@ _STORED_AS = {"hugeint": "BIGINT", "uhugeint": "BIGINT", "bignum": "VARCHAR", "e
 
 
 class Compiler:
-    def __init__(self, chain: Chain, aliases: Sequence[str], source: Callable[[str], Relation]) -> None:
+    def __init__(self, chain: Chain, aliases: Sequence[str], source: Callable[[str], Relation], upsert: Upsert) -> None:
         self._aliases = {alias.casefold() for alias in aliases}
         self._chain = chain
         self._source = source
+        self._upsert = upsert
         self._sorted = False
+        # The SQL step after which the order of arrival is unknown, or 0.
+        self._lost_at = 0
 
     def compile(self, rows: Relation, steps: Sequence[Step], *, ordered: bool) -> tuple[str, Relation]:
         """The query, and the relation whose columns it gives, less their numbering."""
@@ -36,14 +40,19 @@ class Compiler:
                 if rows.has_deletes:
                     check_deletes(step, parts(step))
                 rows = self._step(rows, step, is_last=self._chain.step == len(steps))
+        key = [found for name in self._upsert.key if (found := match_name(name, rows.visible))]
+        if self._lost_at and key and len(key) == len(self._upsert.key):
+            rows = with_one_version(self._chain, rows, key, self._lost_at)
         columns = [
             f"CAST({quoted(name)} AS {_STORED_AS[kind.id]}) AS {quoted(name)}"
             if kind.id in _STORED_AS
             else quoted(name)
             for name, kind in rows.types.items()
-            if name != ORDER
+            if name not in (ORDER, FILE_ORDER)
         ]
         order = f" ORDER BY {ORDER}" if rows.shuffled and (ordered or self._sorted) else ""
+        if FILE_ORDER in rows.types:
+            order = f" ORDER BY {FILE_ORDER}, {ORDER}"
         return self._chain.query(f"SELECT {', '.join(columns)} FROM {rows.name}{order}"), rows
 
     def _step(self, rows: Relation, step: Step, *, is_last: bool) -> Relation:
@@ -111,6 +120,8 @@ class Compiler:
 
     def _deduplicate(self, rows: Relation, how: Deduplicate) -> Relation:
         keys = [rows.column(name) for name in how.keys] or rows.own
+        if self._lost_at and how.keys and not (how.order_by or self._sorted):
+            rows = with_one_version(self._chain, rows, keys, self._lost_at)
         last = how.keep == "last"
         terms = [_reversed(term) if last else _term(term) for term in how.order_by]
         order = ", ".join([*terms, f"{ORDER} DESC" if last else ORDER])
@@ -119,12 +130,16 @@ class Compiler:
 
     def _sort(self, rows: Relation, terms: Sequence[str], *, is_last: bool) -> Relation:
         self._sorted = True
+        if self._upsert.by_file:
+            rows = with_file_order(self._chain, rows)
         order = ", ".join([*map(_term, terms), ORDER])
         rows = self._chain.add(f"FROM {rows.name} ORDER BY {order}", rows.origins)
-        return rows if is_last else self._numbered(rows)
+        return rows if is_last and not self._upsert.key else self._numbered(rows)
 
     def _sql(self, rows: Relation, text: str) -> Relation:
         query = statement(text)
+        if self._upsert.by_file and query.is_ordered and query.carries(FILE_ORDER):
+            rows = with_file_order(self._chain, rows)
         if rows.shuffled and not query.is_row_wise and (self._sorted or not query.totals or query.minds_order):
             rows = self._in_order(rows)
         # Columns that only travel are kept from a query whose result they could change.
@@ -141,10 +156,15 @@ class Compiler:
         origins = {after: field for name, field in rows.origins.items() if (after := query.passes_as(name))}
         origins |= {name: rows.origins[name] for name in passed}
         carried = [name for name in passed if query.carries(name) and query.name_after(name) != name]
-        sql = query.also_selecting(carried) if carried else query.sql
+        breaks_ties = query.is_ordered and query.carries(ORDER)
+        sql = query.extended(carried, ORDER if breaks_ties else None) if carried or breaks_ties else query.sql
         result = self._chain.add(f"WITH {ctes} FROM ({sql})", origins, shuffled=rows.shuffled or not query.is_simple)
         if not result.own:
             raise LoadError("The query gives no columns.")
+        if reserved := set(result.travelling) - {*passed, marks.SOURCE_FILE}:
+            raise LoadError(f"“{min(reserved)}” is a name that LoaderUI keeps for itself. Give the column another.")
+        if not (breaks_ties if query.is_ordered else ORDER in result.types or query.keeps_order):
+            self._lost_at = self._chain.step
         if query.is_ordered or ORDER not in result.types:
             self._sorted = query.is_ordered
             result = self._numbered(result)

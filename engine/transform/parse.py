@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -100,6 +101,17 @@ class Parsed:
     def is_simple(self) -> bool:
         """The rows come out in the order in which they went in."""
         return self.is_row_wise and not (self.has_subquery or any(_of_type(self.tree, "JOIN")))
+
+    @property
+    def keeps_order(self) -> bool:
+        """Through all its CTEs it only computes, filters and cuts off rows."""
+        reordering = ("JOIN", "ORDER_MODIFIER")
+        return not (
+            self.merges
+            or self.has_window
+            or self.has_subquery
+            or any(node.get("type") in reordering or node.get("distinct_on_targets") for node in walk(self.tree))
+        )
 
     @property
     def totals(self) -> bool:
@@ -211,10 +223,19 @@ class Parsed:
             if self._may_read_input(select["from_table"])
         )
 
-    def also_selecting(self, columns: list[str]) -> str:
-        """The SELECT, with further columns of `input`."""
-        extra = [{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": [self.input_name, c]} for c in columns]
-        return _with_variables(unparse({**self.tree, "select_list": [*self.tree["select_list"], *extra]}))
+    def extended(self, columns: list[str], tie_breaker: str | None) -> str:
+        """The SELECT, with further columns of `input`, and with one more to end its ORDER BY."""
+
+        def column(name: str) -> Node:
+            return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": [self.input_name, name]}
+
+        tree = deepcopy(self.tree)
+        tree["select_list"] += map(column, columns)
+        for modifier in tree["modifiers"] if tie_breaker else ():
+            if modifier["type"] == "ORDER_MODIFIER":
+                last = {"type": "ASCENDING", "null_order": "ORDER_DEFAULT", "expression": column(tie_breaker or "")}
+                modifier["orders"].append(last)
+        return _with_variables(unparse(tree))
 
     def _may_read_input(self, table: Node) -> bool:
         return bool(set(_tables(table)) & {INPUT, *self.hidden_sources})

@@ -18,6 +18,7 @@ from engine.transform.feed import ORDER, Feed, restore
 from engine.transform.lineage import sql_of
 from engine.transform.rules import check_names
 from engine.transform.steps import HIDDEN, INPUT, Step, StepError, blaming
+from engine.transform.versions import Upsert
 
 type Opener = Callable[[], AbstractContextManager[pa.RecordBatchReader]]
 
@@ -36,6 +37,7 @@ def transform(
     compute_units: int = 1,
     alias: str = INPUT,
     ordered: bool = True,
+    upsert: Upsert | None = None,
 ) -> Iterator[pa.RecordBatchReader]:
     """When the result has ended, so have `rows`, whose own errors come out as they are.
 
@@ -46,7 +48,7 @@ def transform(
         return
     with ExitStack() as stack:
         query = _Query(stack, steps, parameters, scratch, compute_units)
-        yield query.start({**others, alias: partial(_given, rows)}, alias, ordered=ordered)
+        yield query.start({**others, alias: partial(_given, rows)}, alias, ordered=ordered, upsert=upsert)
 
 
 @contextmanager
@@ -68,7 +70,9 @@ class _Query:
         self._feeds: dict[str, Feed] = {}
         self._relations: dict[str, Relation] = {}
 
-    def start(self, sources: Mapping[str, Opener], alias: str, *, ordered: bool = True) -> pa.RecordBatchReader:
+    def start(
+        self, sources: Mapping[str, Opener], alias: str, *, ordered: bool = True, upsert: Upsert | None = None
+    ) -> pa.RecordBatchReader:
         self._sources, self._alias = sources, alias
         for number, (step, parsed) in enumerate(zip(self._steps, sql_of(self._steps), strict=True), 1):
             with blaming(number, step):
@@ -78,7 +82,7 @@ class _Query:
         rows = self._open(alias)
         for name in self._other_sources():
             self._open(name)
-        compiler = Compiler(self._chain, list(sources), self._other)
+        compiler = Compiler(self._chain, list(sources), self._other, upsert or Upsert())
         sql, result = compiler.compile(rows, self._steps, ordered=ordered)
         with self._explaining():
             reader = self._chain.connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
@@ -135,7 +139,7 @@ class _Query:
     def _blame(self, reason: str, position: int | None) -> LoadError:
         if reason == "Interrupted!":
             return LoadError("The steps take too long for a preview. A run has no such limit.")
-        if own := re.match(r"Step (\d+) \(lookup\): ", reason):
+        if own := re.match(r"Step (\d+) \(\w+\): ", reason):
             number, reason = int(own[1]), reason[own.end() :]
         else:
             number = (self._chain.step_at(position) if position else 0) or self._first_to_fail(reason)

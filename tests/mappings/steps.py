@@ -20,12 +20,14 @@ def reader(rows):
     return rows if isinstance(rows, pa.RecordBatchReader) else pa.table(rows).to_reader(max_chunksize=5000)
 
 
-def table(steps, rows, parameters=None, compute_units=1, **others):
+def table(steps, rows, parameters=None, compute_units=1, upsert=None, **others):
     typed = {name: Parameter(type=kind, text=text) for name, (kind, text) in (parameters or {}).items()}
     openers = {name: partial(nullcontext, reader(other)) for name, other in others.items()}
     with (
         TemporaryDirectory() as scratch,
-        transform(reader(rows), openers, spelled(steps), typed, scratch=scratch, compute_units=compute_units) as result,
+        transform(
+            reader(rows), openers, spelled(steps), typed, scratch=scratch, compute_units=compute_units, upsert=upsert
+        ) as result,
     ):
         return result.read_all()
 

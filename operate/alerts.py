@@ -9,6 +9,7 @@ from datetime import datetime
 from django.conf import settings
 from django.db.models import TextChoices
 
+from operate.failing import failed_runs
 from operate.models import Action, Alert, Channel, JobRun, Run, Status, TaskState
 from tasks.models import Task
 
@@ -33,8 +34,12 @@ def run_ended(run: Run) -> None:
             account = _account(run, Status.WARNING)
             if _begins(run.task_id, run.action, account):
                 _tell(Event.WARNING, run.task, f"run {run.number} ended with warnings", account, run)
-        elif _ends(run.task_id, run.action) or late:
+        elif not _left_failing(run) and (_ends(run.task_id, run.action) or late):
             _tell(Event.RECOVERY, run.task, "recovered", f"Run {run.number} completed with {run.rows:,} rows.", run)
+
+
+def _left_failing(run: Run) -> bool:
+    return run.action == Action.LOAD and bool(failed_runs(run.task_id))
 
 
 def could_not_start(task: Task, action: str, reason: str) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from django.db.models import Sum
 
-from operate.models import Alert, JobRun, Run, Status, TaskState, Worker, silence_began
+from operate.failing import failed_runs
+from operate.models import Alert, JobRun, Run, TaskState, Worker, silence_began
 
 _OF_TASK: dict[str, tuple[str, Callable[[TaskState], float | None]]] = {
     "task_runs_total": ("Runs started.", lambda state: state.last_number),
-    "task_failed": ("1 if the last run failed.", lambda state: int(state.last_status == Status.FAILED)),
     "task_overdue": ("1 if a scheduled load is overdue.", lambda state: int(bool(state.overdue_since))),
     "task_last_success_timestamp_seconds": (
         "When a load last completed.",
@@ -39,7 +39,9 @@ def exposition() -> str:
     for name, (meaning, value) in overall.items():
         lines += [*_heading(name, meaning), f"loaderui_{name} {value}"]
     states = TaskState.objects.select_related("task", "last_run").order_by("task__name")
-    for name, (meaning, read) in _OF_TASK.items():
+    failed = failed_runs()
+    of_task = _OF_TASK | {"task_failed": ("1 if the task is failing.", lambda state: int(state.pk in failed))}
+    for name, (meaning, read) in of_task.items():
         lines += _heading(name, meaning)
         for state in states:
             if (value := read(state)) is not None:

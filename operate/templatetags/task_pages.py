@@ -9,9 +9,10 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
-from operate.models import JobRun
+from operate.failing import failed_runs
+from operate.models import ACTIVE, JobRun, Status
 from tasks.models import Task
-from tasks.templatetags.ui import STATUSES
+from tasks.templatetags.ui import STATUSES, icon
 from tasks.ui.formats import when
 
 register = template.Library()
@@ -57,6 +58,20 @@ def history(runs: list[tuple[int, str]]) -> str:
     marks = format_html_join("", '<i class="{}" title="Run {}: {}"></i>', ((tone(s), n, s) for n, s in runs))
     counts = ", ".join(f"{count} {status.lower()}" for status, count in Counter(s for _, s in runs).items())
     return format_html('<span class="history" role="img" aria-label="{}">{}</span>', counts, marks)
+
+
+@register.filter
+def failed_run(task: Task) -> int | None:
+    return failed_runs(task.pk).get(task.pk)
+
+
+@register.simple_tag
+def still_failing(status: str, run_id: int | None) -> str:
+    """Beside a last status that would hide it, a link to the run whose failure stands."""
+    if not run_id or status in (*ACTIVE, Status.FAILED):
+        return ""
+    badge = '<a class="badge danger" href="{}" title="A job that failed earlier has not loaded since">{}Failing</a>'
+    return format_html(badge, reverse("run_by_id", args=[run_id]), icon("error"))
 
 
 @register.filter

@@ -8,7 +8,8 @@ from django.http import HttpResponse
 from django.urls import path
 from django.utils import timezone
 
-from operate.models import Run, Status, TaskState, Timer, Worker, silence_began
+from operate.failing import failed_runs
+from operate.models import Run, TaskState, Timer, Worker, silence_began
 from operate.views import trends
 from tasks.models import Task
 from tasks.ui import Request, render_page, requires, wants_partial
@@ -27,9 +28,9 @@ def dashboard(request: Request) -> HttpResponse:
 
 
 def _now(request: Request) -> dict[str, Any]:
-    states = TaskState.objects.select_related("task", "last_run")
+    states = TaskState.objects.select_related("task")
     running = Run.objects.filter(ended=None).select_related("task").order_by("started")
-    failing = states.filter(last_status=Status.FAILED).order_by("-last_run__ended")
+    failing = Run.objects.filter(pk__in=failed_runs().values()).select_related("task").order_by("-started")
     overdue = states.filter(overdue_since__isnull=False).order_by("overdue_since")
     lists = {"running": running, "failing": failing, "overdue": overdue}
     today = Run.objects.filter(started__gte=timezone.now() - timedelta(days=1))

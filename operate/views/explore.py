@@ -8,6 +8,7 @@ from django.db.models import Count, F, Min
 from django.http import HttpResponse
 from django.urls import path
 
+from operate.failing import failed_runs
 from operate.models import ACTIVE, RUN_STATUSES, Action, Run, Timer
 from tasks.models import ConnectionPoint, Mapping, Task
 from tasks.ui import Grid, Request, render_page, requires
@@ -18,6 +19,7 @@ KINDS = {**dict(Task.Kind.choices), "design": "Mapping"}
 STATUSES = {
     "active": "In progress",
     **{status.value: status.value for status in RUN_STATUSES if status not in ACTIVE},
+    "failing": "Failing",
     "overdue": "Overdue",
     "never": "Never run",
 }
@@ -52,7 +54,7 @@ def explore(request: Request) -> HttpResponse:
 
 def _tasks() -> list[Item]:
     firings = Timer.objects.filter(action=Action.LOAD).values_list("task").annotate(Min("next_firing"))
-    next_runs = dict(firings)
+    next_runs, failed = dict(firings), failed_runs()
     tasks = Task.objects.order_by().values(
         *("pk", "name", "kind", "folder", "description", "mapping__name", "source__name"),
         writes=F("target__name"),
@@ -67,6 +69,7 @@ def _tasks() -> list[Item]:
             "reads": task["source__name"] or task["mapping__name"],
             "status": task["status"] or None,
             "next_run": next_runs.get(task["pk"]),
+            "failing": failed.get(task["pk"]),
         }
         for task in tasks
     ]
@@ -90,7 +93,7 @@ def _filtered(items: list[Item], request: Request) -> list[Item]:
 
 def _standing(task: Item) -> tuple[str, ...]:
     status = "active" if task["status"] in ACTIVE else task["status"] or "never"
-    return (status, "overdue") if task["overdue"] else (status,)
+    return (status, *(trouble for trouble in ("failing", "overdue") if task[trouble]))
 
 
 def _folders(items: list[Item]) -> list[Folder]:

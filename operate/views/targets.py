@@ -47,8 +47,9 @@ def target_table(request: Request, name: str, target_id: str) -> HttpResponse:
 def target_download(request: Request, name: str, target_id: str) -> HttpResponseBase:
     target = _target(task_named(name), target_id)
     try:
-        rows = target.rows()
-        return download(request.GET.get("export", "csv"), target.table, next(rows), rows)
+        kind = request.GET.get("export", "csv")
+        rows = target.rows(dates=kind == "xlsx")
+        return download(kind, target.table, next(rows), rows)
     except (LoadError, TooLargeForExcel) as error:
         messages.error(request, str(error))
         return redirect("target_table", name, target_id)

@@ -21,7 +21,7 @@ type Rows = Iterable[Sequence[Any]]
 FORMATS = ("csv", "xlsx")
 # Excel's own limits.
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS, EXACT_DIGITS = 1_048_576, 16_384, 32_767, 15
-FIRST_DATE = date(1900, 3, 1)
+FIRST_DATE, LAST_TIME = date(1900, 3, 1), datetime(9999, 12, 31, 23, 59, 59)
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\0]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?")
@@ -124,7 +124,7 @@ def _write(sheet: Any, line: int, index: int, value: Any, styles: dict[type, Any
             sheet.write_number(line, index, value)
         case int() | Decimal() if math.isfinite(value) and Decimal(f"{float(value):.{EXACT_DIGITS}g}") == value:
             sheet.write_number(line, index, float(value))
-        case datetime() if value.date() >= FIRST_DATE:
+        case datetime() if value.date() >= FIRST_DATE and value.replace(tzinfo=None) <= LAST_TIME:
             sheet.write_datetime(line, index, value, styles[datetime])
         case date() if not isinstance(value, datetime) and value >= FIRST_DATE:
             sheet.write_datetime(line, index, value, styles[date])

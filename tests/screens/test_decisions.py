@@ -1,9 +1,17 @@
+import io
 import shutil
+from datetime import date, datetime
 
+import openpyxl
 from deltalake import DeltaTable
 
-from operate.models import Run
-from tasks.models import AuditEntry, Document
+from operate import metrics, worker
+from operate.failing import failed_runs
+from operate.models import Alert, Channel, Run
+from operate.request import Request
+from operate.start import start
+from operate.targets import targets_of
+from tasks.models import AuditEntry, Document, Job, Task
 from tests.screens.conftest import change_shop, words
 
 
@@ -53,6 +61,43 @@ def test_a_changed_file_is_taken_as_a_correction(designer, shop):
     assert "A correction: replace its rows" in designer.read("job_details", job.pk)
     designer.run("job_redefine", job.pk, on_change="replace")
     assert landed(shop, "sales", "qty") == [100]
+
+
+def test_a_changed_file_is_taken_as_a_new_delivery(designer, shop):
+    designer.load("drops")
+    (shop / "inbox/sales.csv").write_text("sku,qty\nA,100\n")
+
+    designer.run("job_redefine", question(designer.load("drops")).pk, on_change="add")
+    assert landed(shop, "sales", "qty") == [1, 100, 2]
+
+
+def test_a_failure_stands_until_its_job_loads(operator, shop):
+    Channel.objects.create(name="mail", events=["recovery"])
+    change_shop(shop, "alter table regions rename to gone")
+    failed = operator.load()
+    operator.run("task_start", "nightly", with_keys="on")
+
+    assert "Failing 1 " in operator.read("dashboard")
+    assert "regions: There is no table" in operator.read("dashboard")
+    assert "Completed Failing" in operator.read("explore", status="failing")
+    assert "Completed Failing" in operator.read("run_overview", "nightly")
+    assert 'task_failed{task="nightly"} 1' in metrics.exposition()
+    assert not Alert.objects.exists()
+    change_shop(shop, "alter table gone rename to regions")
+    operator.run("run_again", failed.pk)
+    assert failed_runs() == {}
+    assert Alert.objects.count() == 1
+
+
+def test_a_failed_job_that_is_disabled_no_longer_counts(operator, shop):
+    change_shop(shop, "alter table orders rename to gone")
+    failed = operator.run("task_start", "world")
+    change_shop(shop, "alter table gone rename to orders")
+    operator.run("task_start", "world", specific="on", only=["eu"])
+
+    assert failed_runs() == {failed.task_id: failed.pk}
+    Job.objects.filter(name="us").update(spec_text='{"name": "us", "enabled": false}')
+    assert failed_runs() == {}
 
 
 def test_a_dropped_target_is_reloaded(operator, shop):
@@ -125,3 +170,15 @@ def test_the_target_browser_counts_shows_and_downloads_a_table(operator, viewer,
     shutil.rmtree(shop / "lake/plain_customers")
     assert "The table is gone" in viewer.read("target_table", "plain", stream)
     assert operator.get("target_download", "plain", stream).status_code == 302
+
+
+def test_a_snapshot_is_in_the_target_browser_and_its_dates_are_dates_in_excel(operator, shop):
+    (shop / "inbox/sales.csv").write_text("day,at\n2026-03-01,2026-03-01 10:30:00\n0001-01-01,\n")
+    operator.load("drops")
+    task = Task.objects.get(name="drops")
+    worker.work(start(task, Request.of(reprocess_from="2020-01-01T00:00:00Z", into="march"), "operator").pk)
+
+    assert "march Snapshot lake" in operator.read("task_targets", "drops")
+    book = operator.get("target_download", "drops", targets_of(task)[-1].id, export="xlsx").getvalue()
+    rows = openpyxl.load_workbook(io.BytesIO(book)).active.iter_rows(min_row=2, max_col=2, values_only=True)
+    assert list(rows) == [(datetime(2026, 3, 1), datetime(2026, 3, 1, 10, 30)), (str(date.min), None)]

@@ -24,7 +24,8 @@ def values_for(mapping: MappingDefinition, *layers: Mapping[str, str]) -> dict[s
     for layer in layers:
         given |= layer
     if unknown := given.keys() - declared.keys():
-        raise Refused(f"Mapping {mapping.name} has no parameter {min(unknown)}.", "parameters")
+        known = f" It has: {', '.join(declared)}." if declared else ""
+        raise Refused(f"Mapping {mapping.name} has no parameter {min(unknown)}.{known}", "parameters")
     try:
         return {name: declared[name].read(text) for name, text in given.items()}
     except ValueError as error:

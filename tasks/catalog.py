@@ -1,7 +1,10 @@
+from functools import cached_property
+
 from engine.document import Document
 from engine.plan import Endpoint
+from tasks.definitions import EnvironmentDefinition
 from tasks.errors import Refused
-from tasks.models import ConnectionPoint
+from tasks.models import ConnectionPoint, Environment
 from tasks.models import Document as DocumentRow
 from tasks.places import check_place
 
@@ -15,6 +18,10 @@ class Catalog:
         self._endpoints: dict[str, Endpoint] = {}
         self._rows: dict[str, dict[str, DocumentRow]] = {}
         self._documents: dict[tuple[str, str], Document] = {}
+
+    @cached_property
+    def limits(self) -> EnvironmentDefinition:
+        return Environment.current().definition
 
     def point(self, name: str) -> ConnectionPoint:
         if name not in self._points:

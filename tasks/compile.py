@@ -19,7 +19,7 @@ from tasks.definitions import (
     SessionSettings,
 )
 from tasks.errors import Refused, about, listed
-from tasks.models import Environment, Task
+from tasks.models import Task
 
 MAPPING_JOB_KEY = "mapping"
 
@@ -50,12 +50,13 @@ def compile_task(
     *,
     tables: Sequence[str] | None = None,
     to_run: bool = True,
+    catalog: Catalog | None = None,
 ) -> list[CompiledGroup]:
     """Raises `Refused`. It never connects: where `task.lists_tables`, the caller passes the source's `tables`.
 
     Without `to_run` the result is only to look at: it has no secrets, and a job that `lacks` values is no error.
     """
-    compiler = Compiler(task, parameters, with_secrets=to_run)
+    compiler = Compiler(task, parameters, catalog or Catalog(with_secrets=to_run))
     groups = compiler.groups(tables or ())
     lacking = [
         f"{job.name} ({', '.join(job.lacks)})" for each in groups for job in each.jobs if job.lacks and job.enabled
@@ -66,13 +67,13 @@ def compile_task(
 
 
 class Compiler:
-    def __init__(self, task: Task, parameters: Mapping[str, str] | None = None, *, with_secrets: bool = False) -> None:
+    def __init__(self, task: Task, parameters: Mapping[str, str] | None = None, catalog: Catalog | None = None) -> None:
         self._task = task
         self._definition = task.definition
         self._mapping = task.mapping.definition if task.mapping else None
         self._parameters = parameters or {}
-        self._catalog = Catalog(with_secrets=with_secrets)
-        self._limits = Environment.current().definition
+        self._catalog = catalog or Catalog(with_secrets=False)
+        self._limits = self._catalog.limits
 
     def groups(self, tables: Sequence[str] = ()) -> list[CompiledGroup]:
         match self._definition:

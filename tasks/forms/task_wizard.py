@@ -1,14 +1,17 @@
 """The four steps that make a mapping task or a dynamic mapping task. Every step is posted each time."""
 
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
 from django.contrib.auth.models import User
 from django.http import QueryDict
+from django.utils import timezone
 from django.utils.text import normalize_newlines
 
 from tasks.bind import SOURCE_SETTINGS, TARGET_SETTINGS, settings_of
+from tasks.clocks import meanings
 from tasks.definitions import (
     COMMAND_KEYS,
     TASK_KINDS,
@@ -114,17 +117,13 @@ def _code_box() -> forms.Textarea:
     return forms.Textarea({"rows": 2, "class": "mono", "spellcheck": "false"})
 
 
-class InstantField(forms.DateTimeField):
+class ClockField(forms.DateTimeField):
+    """A time as the clocks show it, with no zone yet."""
+
     def to_python(self, value: Any) -> datetime | None:
-        try:
-            return super().to_python(value)
-        except forms.ValidationError as error:
-            if error.code != "ambiguous_timezone":
-                raise
-            raise forms.ValidationError(
-                "The clocks change then, so this time comes twice or never. Choose one outside that hour, or switch "
-                "your time zone to UTC."
-            ) from None
+        with timezone.override(UTC):
+            time = super().to_python(value)
+        return time and time.replace(tzinfo=None)
 
 
 class LoadForm(forms.Form):
@@ -140,7 +139,7 @@ class LoadForm(forms.Form):
         ),
     )
     modified_after = show_when(
-        InstantField(
+        ClockField(
             label="Modified after",
             help_text="In the time zone shown at the top of the page.",
             widget=forms.DateTimeInput({"type": "datetime-local", "step": "1"}, "%Y-%m-%dT%H:%M:%S"),
@@ -150,10 +149,29 @@ class LoadForm(forms.Form):
         "after",
     )
 
+    def __init__(self, data: Any, load: str | None, after: datetime | None) -> None:
+        after = after and timezone.localtime(after)
+        initial = {"load": load or ("after" if after else "document"), "means": after and after.isoformat()}
+        super().__init__(data, initial=initial | {"modified_after": after and after.replace(tzinfo=None)})
+        self._meanings: list[datetime] = []
+        with suppress(forms.ValidationError):
+            if time := self.fields["modified_after"].clean(self["modified_after"].value()):
+                self._meanings = meanings(time, timezone.get_current_timezone())
+        if len(self._meanings) > 1:
+            what = "comes twice" if self._meanings[0] < self._meanings[1] else "does not exist"
+            means = forms.CharField(
+                label=f"The clocks change then, so this time {what}. Which is meant?",
+                widget=RadioCards(choices=[(each.isoformat(), f"{each:%H:%M %Z}") for each in self._meanings]),
+                required=False,
+            )
+            self.fields["means"] = show_when(means, "load", "after")
+
     def clean(self) -> dict[str, Any]:
-        load, after = self.cleaned_data.get("load"), self.cleaned_data.get("modified_after")
+        load, after = self.cleaned_data.get("load"), next(iter(self._meanings), None)
+        if "means" in self.fields:
+            after = next((each for each in self._meanings if each.isoformat() == self.cleaned_data.get("means")), None)
         if load == "after" and not after and not self.errors:
-            self.add_error("modified_after", "Give the time.")
+            self.add_error(*(("means", "Choose one.") if self._meanings else ("modified_after", "Give the time.")))
         return {"load": "full" if load == "full" else None, "modified_after": after if load == "after" else None}
 
 
@@ -186,8 +204,7 @@ class Wizard:
             if definition and not self.is_dynamic and (keys := settings_of(definition, name))
         }
         after = getattr(task.definition, "modified_after", None) if task else None
-        load = saved.get("load") or ("after" if after else "document")
-        self.load = LoadForm(data, initial={"load": load, "modified_after": after})
+        self.load = LoadForm(data, saved.get("load"), after)
         hidden = ("stop_on", *(() if user.has_perm("tasks.set_commands") else COMMAND_KEYS))
         self.session = SchemaForm(JobSettings, data, current=saved, exclude=hidden)
         limits = Environment.current().definition

@@ -16,6 +16,7 @@ from tasks.errors import Refused, parse
 from tasks.mapping_editor.controls import SOURCE_FORM, STEP_FORMS, TARGET_FORM, Gap, Rows, StepForm
 
 _UNCHOSEN_TARGET = {"connection_point": "$_target", "table": "_"}
+_QUOTED_OR_PARAMETER = re.compile(r"""--.*|'[^']*'|"[^"]*"|\$\w+""")
 
 
 class Mistake(Refused):
@@ -81,6 +82,7 @@ class DraftParameter(BaseModel):
     scope: str = "default"
     value: str = ""
     description: str = ""
+    saved_as: str | None = None
 
 
 class Draft(BaseModel):
@@ -101,6 +103,7 @@ class Draft(BaseModel):
                 **each.model_dump(exclude={"default"}),
                 scope="local" if each.default is None else "default",
                 value=each.default or "",
+                saved_as=each.name,
             )
             for each in mapping.parameters
         ]
@@ -127,6 +130,11 @@ class Draft(BaseModel):
         return [node for node in self.nodes if node.kind == "source"]
 
     @property
+    def kept(self) -> dict[str, str]:
+        """The present name of each saved parameter that is still there."""
+        return {each.saved_as: each.name for each in self.parameters if each.saved_as and each.name}
+
+    @property
     def steps_done(self) -> int:
         """How many steps lie at or before the selected node."""
         return sum(node.is_step for node in self.nodes[: self.selected + 1])
@@ -138,11 +146,9 @@ class Draft(BaseModel):
     def read(self, posted: QueryDict) -> None:
         self.name, self.folder = posted.get("name", ""), posted.get("folder", "")
         self.description = normalize_newlines(posted.get("description", ""))
-        keys = list(DraftParameter.model_fields)
-        rows = zip(*(posted.getlist(f"parameter-{key}") for key in keys), strict=False)
-        self.parameters = [DraftParameter(**dict(zip(keys, map(normalize_newlines, row), strict=True))) for row in rows]
         before = self.node.alias
         self.node.read(posted)
+        self._read_parameters(posted)
         if before and self.node.alias and [node.alias for node in self.sources].count(before) == 0:
             self._follow_rename(before, self.node.alias)
 
@@ -201,12 +207,27 @@ class Draft(BaseModel):
             except Refused as error:
                 raise Mistake(str(error), place, is_gap=isinstance(error, Gap)) from None
         spec["parameters"] = [
-            {"name": each.name.strip().removeprefix("$"), "type": each.type, "description": each.description}
+            {"name": each.name, "type": each.type, "description": each.description}
             | ({"default": each.value} if each.scope == "default" else {})
             for each in self.parameters
             if each.name or each.value or each.description
         ]
         return spec
+
+    def _read_parameters(self, posted: QueryDict) -> None:
+        """Each use of a parameter follows its new name."""
+        before = [each.name for each in self.parameters]
+        for key in ("name", "type", "scope", "value", "description"):
+            for parameter, text in zip(self.parameters, posted.getlist(f"parameter-{key}"), strict=False):
+                setattr(parameter, key, text.strip().removeprefix("$") if key == "name" else normalize_newlines(text))
+        after = [each.name for each in self.parameters]
+        names = {
+            f"${old}".casefold(): f"${new}"
+            for old, new in zip(before, after, strict=True)
+            if old != new and new.isidentifier() and after.count(new) == 1
+        }
+        for row in (row for node in self.nodes for rows in node.values.values() for row in rows):
+            row[:] = [_QUOTED_OR_PARAMETER.sub(lambda use: names.get(use[0].casefold(), use[0]), cell) for cell in row]
 
     def _insert(self, place: int, kind: str) -> None:
         node = Node.model_validate({"kind": kind})

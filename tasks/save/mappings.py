@@ -9,16 +9,24 @@ from tasks.save.change import DESIGNER, Change, check_free, check_unused, fresh,
 
 
 def save_mapping(
-    definition: MappingDefinition, user: Actor, existing: Mapping | None = None, *, version: int | None = None
+    definition: MappingDefinition,
+    user: Actor,
+    existing: Mapping | None = None,
+    *,
+    version: int | None = None,
+    kept: dict[str, str] | None = None,
 ) -> Mapping:
+    """`kept` has the new name of each earlier parameter that stays, where the caller knows it."""
     require(user, DESIGNER, "change a mapping")
     with together() as change:
         row = fresh(existing) if existing else Mapping()
         check_free(Mapping.objects.all(), row, definition.name)
+        if kept is None:
+            kept = _kept(row.definition, definition) if existing else {}
         row.folder, row.description = definition.folder, definition.description
         change.write(user, row, spelled(definition), seen(existing, version))
         if not existing or row.version != existing.version:
-            _update_tasks(change, user, row)
+            _update_tasks(change, user, row, kept)
             change.mappings.add(row.pk)
     return row
 
@@ -34,16 +42,23 @@ def delete_mapping(mapping: Mapping, user: Actor) -> None:
         change.delete(user, row)
 
 
-def _update_tasks(change: Change, user: Actor, mapping: Mapping) -> None:
-    """Follow a rename, and drop what tasks and jobs say of parameters that are gone."""
+def _kept(before: MappingDefinition, after: MappingDefinition) -> dict[str, str]:
+    """One parameter gone and another new may be a rename. Its values then stay, and are refused until corrected."""
+    old, new = ({each.name for each in mapping.parameters} for mapping in (before, after))
+    return {name: name for name in (old if new - old else new)}
+
+
+def _update_tasks(change: Change, user: Actor, mapping: Mapping, kept: dict[str, str]) -> None:
+    """Follow renames, and drop what tasks and jobs say of parameters that are gone."""
     definition = mapping.definition
-    names = {parameter.name for parameter in definition.parameters}
-    remaining = {"parameters": names, "parameter_settings": {name for name in names if settings_of(definition, name)}}
+    unsettable = {each.name for each in definition.parameters if not settings_of(definition, each.name)}
+    settable = {old: new for old, new in kept.items() if new not in unsettable}
+    remaining = {"parameters": kept, "parameter_settings": settable}
     rows: list[Task | Job] = [*mapping.tasks.all(), *Job.objects.filter(task__mapping=mapping)]
     for row in rows:
         spec: dict[str, Any] = row.spec | ({"mapping": mapping.name} if isinstance(row, Task) else {})
         for key in remaining.keys() & spec.keys():
-            spec[key] = {name: value for name, value in spec[key].items() if name in remaining[key]}
+            spec[key] = {remaining[key][name]: value for name, value in spec[key].items() if name in remaining[key]}
             if not spec[key]:
                 del spec[key]
         change.write(user, row, spec)

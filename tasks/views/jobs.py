@@ -113,6 +113,8 @@ def group_act(request: Request, name: str, pk: int, action: str) -> HttpResponse
             case "copy":
                 focus = save.copy_group(group, user)
             case "delete":
+                if is_id(shown := request.GET.get("jobs", "")) and group.jobs.count() > int(shown):
+                    raise Stale(f"Somebody added jobs to {group.name} meanwhile, so it was not deleted.")
                 save.delete_group(group, user)
             case "up" | "down" | "drop":
                 before = _neighbour(request, list(board.task.groups.all()), group, action)

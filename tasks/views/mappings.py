@@ -51,7 +51,7 @@ def edit(request: Request, name: str | None = None) -> HttpResponse:
         return _editor(request, mapping, draft, focus=focus)
     try:
         with placing_mistakes(draft):
-            saved = save.save_mapping(draft.definition(), request.user, mapping, version=draft.version)
+            saved = save.save_mapping(draft.definition(), request.user, mapping, version=draft.version, kept=draft.kept)
     except Mistake as mistake:
         draft.selected = mistake.place
         message = f"{draft.title_of(mistake.place)}: {mistake}"

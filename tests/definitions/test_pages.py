@@ -101,7 +101,9 @@ def test_jobs_and_groups_are_copied_moved_and_deleted(designer):
     designer.post(f"{JOBS}move/?job={job('us').pk}&job={job('latam').pk}", {"group": "second-2"})
     designer.post(f"{JOBS}do/delete/", {"job": [job("apac-2").pk, job("latam-2").pk]})
     assert list(world().items()) == [("second", ["apac"]), ("first", ["us-2"]), ("second-2", ["latam", "us"])]
-    designer.post(f"{JOBS}groups/{first.pk}/do/delete/")
+    designer.post(f"{JOBS}groups/{first.pk}/do/delete/?jobs=0")
+    assert world()["first"] == ["us-2"]
+    designer.post(f"{JOBS}groups/{first.pk}/do/delete/?jobs=1")
     assert list(world()) == ["second", "second-2"]
 
 

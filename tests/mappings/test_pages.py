@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from django.urls import reverse
 
+from tasks.errors import Refused
 from tasks.mapping_editor.draft import Draft
 from tasks.models import Mapping, Task
 from tests.mappings.conftest import MAPPING
@@ -101,6 +102,18 @@ def test_renaming_a_source_keeps_the_steps_that_read_it(define, client_as):
     assert Mapping.objects.get().definition.steps[2].source == "people"
 
 
+def test_a_renamed_parameter_keeps_its_uses_and_the_values_of_tasks(define, client_as):
+    mapping = MAPPING.replace("{name: region}", "{name: region, default: US}").replace("= $", "<> '$region' || $")
+    define(mapping + TASK)
+    with pytest.raises(Refused, match=r"Task eu: Mapping regional has no parameter region\. It has: area, feed"):
+        define(mapping.replace("name: region,", "name: area,").replace("|| $region", "|| $area"))
+    posted = editor_post(draft_of("regional", 2), action="save") | {"parameter-name": ["area", "$sales"]}
+    client_as("Designer").post(reverse("mapping_edit", args=["regional"]), posted)
+    saved, task = Mapping.objects.get().definition, Task.objects.get().spec
+    assert (saved.sources["sales"], saved.steps[0].filter) == ("$sales", "region <> '$region' || $area")
+    assert (task["parameters"], task["parameter_settings"]) == ({"area": "EU"}, {"sales": {"filter": "net > 0"}})
+
+
 def test_a_viewer_sees_a_mapping_but_not_its_rows_and_a_damaged_draft_is_refused(define, client_as):
     define(MAPPING)
     viewer = client_as("Viewer")
@@ -141,6 +154,10 @@ def test_files_modified_after_a_time_are_chosen_in_the_users_zone(define, client
     assert "comes twice" in client.post(url, posted | {"modified_after": "2022-10-30T02:30"}).text
     client.post(url, posted)
     assert Task.objects.get().definition.modified_after == datetime(2022, 2, 2, tzinfo=UTC)
+    answer = {"modified_after": "2022-10-30T02:30", "means": "2022-10-30T02:30:00+01:00"}
+    for changes in (answer, {}):
+        assert client.post(url, wizard_post(client.get(url), **changes)).status_code == 302
+        assert Task.objects.get().definition.modified_after == datetime(2022, 10, 30, 1, 30, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,8 @@ class Attempt:
         when_done()
 
     def _steps(self) -> Result:
+        if self._verdict:
+            return self._verdict
         result = Result(status="Completed")
         if self.order:
             if problem := self._command("pre-command", self.terms.pre_command):

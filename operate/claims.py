@@ -12,9 +12,10 @@ from django.utils import timezone
 
 from engine.events import Committed
 from operate import runs
-from operate.attempt import Attempt, Terms
+from operate.attempt import Attempt, Terms, failure
 from operate.models import JobRun, Run, Status, Stream
 from operate.presence import Presence
+from tasks.errors import Refused
 from tasks.secrets import decrypt
 
 
@@ -59,8 +60,11 @@ def take(run: Run, jobs: list[JobRun], presence: Presence) -> list[Claim]:
             vars(job).update(mine)
             job.run = run
             scratch = presence.folder / f"{job.pk}-{job.attempt}"
-            order = None if job.landed else _order(run, job, scratch)
-            attempt = Attempt(order, Terms.model_validate(job.plan["terms"]), scratch)
+            attempt = Attempt(None, Terms.model_validate(job.plan["terms"]), scratch)
+            try:
+                attempt.order = None if job.landed else _order(run, job, scratch)
+            except Refused as error:
+                attempt.end(failure(str(error)))
             attempt.log("info", f"Attempt {job.attempt} on {socket.gethostname()}: {_purpose(run, job)}.")
             claims.append(Claim(job, attempt))
     if claims and run.status == Status.TRIGGERED:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from django.db import DatabaseError, InterfaceError, connection
+from django.db import InterfaceError, OperationalError, connection
 
 from engine.events import Result
 from operate import outcomes, runs
@@ -49,7 +49,7 @@ class Crew:
         try:
             with turn():
                 hired = self._exchange(ended, running)
-        except (DatabaseError, InterfaceError) as error:
+        except (OperationalError, InterfaceError) as error:
             logger.warning("The control database did not answer: %s", error)
             connection.close()
             time.sleep(1)
@@ -71,7 +71,8 @@ class Crew:
         _keep_alive(running)
         hired = self.hire(running)
         # Totals wait while small jobs succeed in quick succession.
-        smooth = len(hired) >= len(ended) and all(claim.attempt.loaded for claim in ended)
+        going_on = {claim.job.run_id for claim in hired}
+        smooth = all(claim.attempt.loaded and claim.job.run_id in going_on for claim in ended)
         retried = any(claim.job.attempt > 1 for claim in hired)
         if retried or not smooth or time.monotonic() - self._advanced > 1:
             self._advanced = time.monotonic()

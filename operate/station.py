@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, close_old_connections, connection
 from django.utils import timezone
+from django_q.brokers import get_broker
 
 from operate import captures, claims, delivery, dispatch, recovery, retention, scheduler, streams
 from operate.claims import Claim
@@ -25,7 +27,7 @@ logger = logging.getLogger(__name__)
 # A cluster with a free worker that answers no message for this long is hung.
 HUNG_SECONDS = 20
 # By then a message is lost, or held by another machine whose workers are all busy.
-RESEND_SECONDS = 3
+RESEND_AFTER = timedelta(seconds=3)
 SHUTDOWN_SECONDS = 10
 MOST_FOLLOWERS = 1000
 
@@ -106,9 +108,10 @@ class Station:
         self._supervise(has_room)
 
     def _wake_waiting_runs(self, has_room: bool) -> None:
+        starved = has_room and not get_broker().queue_size()
+        long_ago = timezone.now() - RESEND_AFTER
         for run in Run.with_previews.filter(ended=None, foreground=""):
-            age = (timezone.now() - run.queued).total_seconds() if run.queued else None
-            if (has_room and age > RESEND_SECONDS) if age is not None else claims.ready(run.pk, 1, follows=False):
+            if (starved and run.queued < long_ago) if run.queued else claims.ready(run.pk, 1, follows=False):
                 with turn():
                     if Run.with_previews.filter(pk=run.pk, ended=None, queued=run.queued).exists():
                         dispatch.wake(run, again=True)

@@ -39,11 +39,14 @@ def work(run_id: int) -> None:
     while not (crew.step() or membership.closing.value):
         crew.wait()
     crew.hire = partial(_continue, run_id)
-    while crew.claims:
-        crew.wait()
-        if membership.closing.value:
-            crew.end_all(HANDED_BACK)
-        crew.step()
+    try:
+        while crew.claims:
+            crew.wait()
+            if membership.closing.value:
+                crew.end_all(HANDED_BACK)
+            crew.step()
+    finally:
+        crew.end_all(HANDED_BACK)
 
 
 def _answer(run_id: int, running: list[Claim]) -> list[Claim]:

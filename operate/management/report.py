@@ -21,7 +21,7 @@ class Bar:
         if terminal.isatty():
             from tqdm import tqdm
 
-            self._bar = tqdm(file=terminal, leave=False, dynamic_ncols=True, unit=" rows", unit_scale=True)
+            self._bar = tqdm(file=terminal, leave=False, dynamic_ncols=True, unit=" rows", unit_scale=True, smoothing=0)
 
     def show(self, foreground: Foreground) -> None:
         if (bar := self._bar) is None:

@@ -9,8 +9,12 @@ from operate.models import Channel
 from tasks.secrets import encrypt
 from tasks.ui import RadioCards, show_when
 
-KINDS = {"email": "Email", "service": "Slack, Teams, …", "webhook": "Webhook"}
-_ABOUT = {"email": "Through your mail server.", "service": "Any service of Apprise.", "webhook": "A JSON POST."}
+KINDS = {"email": "Email", "service": "Slack or Teams", "webhook": "Webhook"}
+_ABOUT = {
+    "email": "Through your mail server.",
+    "service": "Or any other service of Apprise.",
+    "webhook": "A JSON POST.",
+}
 _ICONS = {"email": "mail", "service": "bell", "webhook": "code", "same": "lock"}
 _NEEDS = {"email": ("recipients", "sender", "server"), "service": ("address",), "webhook": ("url",)}
 _SECURITY = {"starttls": "STARTTLS", "ssl": "TLS", "insecure": "None"}

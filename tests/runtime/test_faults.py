@@ -122,3 +122,13 @@ def test_ctrl_c_stops_a_run_and_a_killed_one_never_blocks_the_next(files, loader
     status, report = loaderui.run("t")
 
     assert (status, report["run"], files.rows("out", "id")) == (0, 3, [(1,)])
+
+
+def test_a_run_whose_secrets_can_no_longer_be_read_fails_and_says_why(shop, settings):
+    target = {"kind": "postgres", "url": f"postgresql://u@127.0.0.1:{free_port()}/d", "password": "secret"}
+    run = start(shop.define(loader("b"), target=target), Request(), None)
+    settings.SECRET_KEY = "another"
+
+    worker.work(run.pk)
+
+    assert "cannot be read with this secret key" in Run.objects.get(status="Failed").error

@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from engine.connectors.postgres.log_rows import RowMaker
+from engine.connectors.postgres.log_rows import RowMaker, Wanted
+from engine.connectors.postgres.log_shape import Shape, Survey
 from engine.connectors.postgres.log_stream import format_lsn
 from engine.connectors.postgres.log_table import CapturedTable, Problem, captured_table, refusal
 from engine.plan import Endpoint
@@ -74,21 +75,22 @@ class _Capture:
         table, maker = self._describe()
         if problems := self._problems(table):
             raise refusal(problems)
-        delivered = [column.name for column in maker.columns]
-        if column := table.changed_outside_log(position.data["shape"], delivered):
-            self._report.note(f"The log lacks the values of the new or altered column {column}, so all rows are read.")
+        then, survey = Shape.model_validate(position.data["shape"]), self._survey(table, maker)
+        if change := survey.unlogged_change(then, backlog.partitions, self._key(table)):
+            self._report.note(f"{change}, so all rows are read.")
             return None
-        shape = table.shape(delivered)
-        if not backlog.pieces and shape == position.data["shape"]:
+        shape = survey.shape
+        if not backlog.pieces and shape == then:
             return Changes(no_rows(), lambda: None, done=lambda: self._done(place, backlog.end))
         truncate = max((piece.last_truncate for piece in backlog.pieces), default=0)
         truncate = truncate if truncate >= backlog.start else 0
         if truncate:
             self._report.note(f"{self._document.table} was truncated in the source.")
         reached = place.at(backlog.end)
+        wanted = Wanted(backlog.start, truncate, shape.columns.keys() - then.columns.keys(), survey.relabelled(then))
         self._report.expected = self._report.read + sum(piece.changes for piece in backlog.pieces)
         return Changes(
-            rows=pa.RecordBatchReader.from_batches(maker.schema, self._rows(maker, backlog, truncate)),
+            rows=pa.RecordBatchReader.from_batches(maker.schema, self._rows(maker, backlog, wanted)),
             position=lambda: _position(reached, shape),
             primary_key=self._key(table),
             retract_all=bool(truncate),
@@ -98,7 +100,7 @@ class _Capture:
     @contextmanager
     def snapshot(self) -> Iterator[Changes]:
         table, maker = self._describe()
-        shape, key = table.shape([column.name for column in maker.columns]), self._key(table)
+        shape, key = self._survey(table, maker).shape, self._key(table)
         with ExitStack() as stack:
             with self._slot.snapshot(table, self._problems(table)) as (name, place):
                 selected = stack.enter_context(self._source.read(self._document, Selection(), self._report, name))
@@ -123,6 +125,9 @@ class _Capture:
         table = captured_table(session, self._document.table or "")
         return table, RowMaker(table, self._document, self._key(table), session, self._source.session, self._report)
 
+    def _survey(self, table: CapturedTable, maker: RowMaker) -> Survey:
+        return Survey(self._slot.log.session, table, maker.names, [column.name for column in maker.columns])
+
     def _key(self, table: CapturedTable) -> tuple[str, ...]:
         work = self._reading.plan.work
         return table.key((None if work.steps else work.output.key) or self._document.primary_key)
@@ -137,15 +142,15 @@ class _Capture:
             problems.append(Problem(f"The document's columns must include the key {missing[0]}."))
         return problems
 
-    def _rows(self, maker: RowMaker, backlog: Backlog, truncate: int) -> Iterator[pa.RecordBatch]:
-        pieces = backlog.pieces
+    def _rows(self, maker: RowMaker, backlog: Backlog, wanted: Wanted) -> Iterator[pa.RecordBatch]:
+        pieces, truncate = backlog.pieces, wanted.truncate
         first = max((n for n, piece in enumerate(pieces) if truncate and piece.last_truncate == truncate), default=0)
         try:
             for entries in self._slot.spool.read(pieces[first:]):
                 times = entries["time"].to_numpy()[entries["commit"].to_numpy() >= backlog.start]
                 self._reading.memo.setdefault("oldest", times[0] / 1e6 - backlog.clock_ahead)
                 self._measure()
-                yield from maker.rows(entries, backlog.start, truncate)
+                yield from maker.rows(entries, wanted)
         except LostPiece:
             raise must_restart("The state store has lost changes that were read from the log.") from None
 
@@ -170,5 +175,6 @@ class _Capture:
         return self._document.follow
 
 
-def _position(place: Place, shape: dict[str, Any]) -> Position:
-    return Position(data={"place": vars(place), "shape": shape}, shown={"Log position": format_lsn(place.lsn)})
+def _position(place: Place, shape: Shape) -> Position:
+    data = {"place": vars(place), "shape": shape.model_dump(mode="json")}
+    return Position(data=data, shown={"Log position": format_lsn(place.lsn)})

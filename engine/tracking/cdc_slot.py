@@ -40,6 +40,11 @@ class Backlog:
     pieces: list[Kept]
     clock_ahead: float
 
+    @property
+    def partitions(self) -> set[int]:
+        """Has at least those that were first written after `start`."""
+        return {oid for piece in self.pieces for oid, commit in piece.partitions.items() if commit >= self.start}
+
 
 def must_restart(reason: str) -> LoadError:
     return LoadError(
@@ -137,7 +142,7 @@ class SharedSlot:
                 index.end = reached
                 for piece in pieces:
                     if self.spool.wants(piece.table, piece.last_commit):
-                        self.spool.add(piece.table, piece.entries, piece.last_commit, piece.last_truncate)
+                        self.spool.add(piece)
 
     def _show(self, slot: Slot, index: Index, *, warn: bool = False) -> None:
         self._report.details.update(retained_wal_bytes=slot.retained, wal_warning=slot.retains_much)

@@ -11,6 +11,7 @@ from uuid import uuid4
 import pyarrow as pa
 from pydantic import BaseModel
 
+from engine.connectors.postgres.log_split import Piece
 from engine.errors import LoadError
 from engine.storage.store import Store
 
@@ -32,6 +33,7 @@ class Kept(BaseModel, defer_build=True):
     changes: int
     last_commit: int
     last_truncate: int
+    partitions: dict[int, int]
 
 
 class Index(BaseModel, defer_build=True):
@@ -70,14 +72,21 @@ class TaskSpool:
     def wants(self, table: int, commit: int) -> bool:
         return any(mark.table == table and mark.through <= commit for mark in self.index.marks.values())
 
-    def add(self, table: int, entries: pa.RecordBatch, last_commit: int, last_truncate: int) -> None:
-        sink = pa.BufferOutputStream()
+    def add(self, piece: Piece) -> None:
+        sink, entries = pa.BufferOutputStream(), piece.entries
         with pa.ipc.new_stream(sink, entries.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
             writer.write_batch(entries)
         name = f"{self._version + 1}-{uuid4().hex}.arrow"
         self._store.create(f"{self._folder}/{name}", sink.getvalue())
         self.index.pieces.append(
-            Kept(name=name, table=table, changes=len(entries), last_commit=last_commit, last_truncate=last_truncate)
+            Kept(
+                name=name,
+                table=piece.table,
+                changes=len(entries),
+                last_commit=piece.last_commit,
+                last_truncate=piece.last_truncate,
+                partitions=piece.partitions,
+            )
         )
 
     def save(self) -> None:

@@ -9,7 +9,7 @@ from tests.support.servers import Postgres
 
 
 def endpoint_of(database):
-    return endpoint("postgres", database.url, secrets={"password": database.password})
+    return endpoint(database.kind, database.url, secrets={"password": database.password})
 
 
 @dataclass
@@ -21,8 +21,8 @@ class Task:
     uid: str = field(default_factory=lambda: uuid4().hex)
     jobs: list = field(default_factory=list)
 
-    def add(self, table, target=None, source=None, **document):
-        job = self.loader.job(source or endpoint_of(self.database), target, table=table, load="cdc", **document)
+    def add(self, table, target=None, source=None, **options):
+        job = self.loader.job(source or endpoint_of(self.database), target, table=table, load="cdc", **options)
         self.jobs.append(job)
         self.introduce()
         return job

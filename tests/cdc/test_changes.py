@@ -9,16 +9,18 @@ from tests.cdc.conftest import assert_mirrors, endpoint_of, large_text
 from tests.support.engine import endpoint
 
 
-@pytest.fixture(params=["lake", "postgres", "sqlite"])
+@pytest.fixture(params=["lake", "postgres", "mysql", "sqlite"])
 def target(request, loader, postgres_server, tmp_path):
     if request.param == "postgres":
         with postgres_server.another() as database:
             yield endpoint_of(database)
+    elif request.param == "mysql":
+        yield endpoint_of(request.getfixturevalue("mysql"))
     else:
         yield loader.lake if request.param == "lake" else endpoint("sqlite", tmp_path / "target.db")
 
 
-def test_a_snapshot_is_followed_by_inserts_updates_deletes_and_key_changes(task, postgres, target):
+def test_a_snapshot_is_followed_by_changes_and_a_truncate_asks(task, postgres, target):
     postgres.execute("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t SELECT generate_series(1, 9), 'a'")
     job = task.add("t", target)
     assert job.run().counts.written == 9
@@ -32,21 +34,19 @@ def test_a_snapshot_is_followed_by_inserts_updates_deletes_and_key_changes(task,
     assert job.run().counts.written == 0
     assert job.seen == seen
 
-
-def test_truncate_asks_and_then_keeps_only_later_rows(task, postgres, target):
-    postgres.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 9)")
-    job = task.add("t", target)
-    job.run()
     postgres.execute("INSERT INTO t VALUES (20); TRUNCATE t")
     assert job.fail().question.kind == "approve"
     postgres.execute("INSERT INTO t VALUES (21), (22); DELETE FROM t WHERE id = 22")
     assert job.fail().question.kind == "approve"
-    assert len(job.rows()) == 9
+    assert len(job.rows()) == 10
     job.run(approve=True)
-    assert job.rows() == [(21,)]
+    assert job.rows() == [(21, None)]
     postgres.execute("INSERT INTO t VALUES (23)")
     job.run()
-    assert job.rows() == [(21,), (23,)]
+    assert job.rows() == [(21, None), (23, None)]
+
+    assert_read_again(job, postgres, "ALTER TABLE t ADD flag int DEFAULT 1", "column flag")
+    assert_read_again(job, postgres, "ALTER TABLE t ALTER flag DROP DEFAULT, ALTER flag TYPE bytea USING 'x'", "flag")
 
 
 @pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])
@@ -130,23 +130,54 @@ def test_a_new_column_follows_without_reading_the_table_again(items, postgres):
     assert_mirrors(items, postgres)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        "ADD stock int DEFAULT 5",
-        "ADD luck float8 DEFAULT random()",
-        "ALTER name TYPE text USING upper(name)",
-        "DROP name, ADD name text",
-    ],
-)
-def test_values_that_alter_table_writes_past_the_log_arrive(items, postgres, change):
-    postgres.execute(f"ALTER TABLE items {change}")
-    assert "all rows are read" in items.run().notes[0].text
-    assert_mirrors(items, postgres)
+def assert_read_again(job, postgres, change, reason):
+    postgres.execute(change)
+    note = " ".join(note.text for note in job.run().notes)
+    assert reason in note, change
+    assert "all rows are read" in note
+    assert_mirrors(job, postgres)
+
+
+def test_values_that_alter_table_writes_past_the_log_arrive(items, postgres):
+    for change, column in {
+        "DROP name, ADD name text DEFAULT 'again'": "name",
+        "ADD stock int DEFAULT 5": "stock",
+        "ADD luck float8 DEFAULT random()": "luck",
+        "ALTER name TYPE text USING upper(name)": "name",
+        "ALTER stock TYPE numeric(12,1) USING id / 2.0": "stock",
+    }.items():
+        assert_read_again(items, postgres, f"ALTER TABLE items {change}", f"column {column}")
     postgres.execute("VACUUM FULL items")
-    items.run()
     postgres.execute("DELETE FROM items WHERE id = 1")
     assert items.run().counts.read == 1
+
+
+def test_a_column_that_the_log_lacked_for_a_while_keeps_its_values(task, postgres):
+    postgres.execute("CREATE TABLE t (id int PRIMARY KEY, v text, twice int GENERATED ALWAYS AS (id * 2) STORED)")
+    job = task.add("t")
+    job.run()
+    postgres.execute("ALTER TABLE t RENAME v TO w; INSERT INTO t VALUES (1, 'a'); ALTER TABLE t RENAME w TO v")
+    postgres.execute("ALTER TABLE t ALTER twice DROP EXPRESSION")
+    job.run()
+    assert job.rows() == [(1, "a", 2)]
+
+
+def test_changes_to_enums_and_composites_arrive(task, postgres):
+    postgres.execute(
+        "CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE size AS ENUM ('big'); CREATE DOMAIN sizes AS size[];"
+        "CREATE TYPE crate AS (s sizes); CREATE TABLE t (id int PRIMARY KEY, m mood, b crate);"
+        "INSERT INTO t VALUES (1, 'sad', '({big})'), (2, NULL, NULL), (3, NULL, NULL)"
+    )
+    job = task.add("t")
+    job.run()
+    assert_read_again(job, postgres, "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", "column m")
+    assert_read_again(job, postgres, "ALTER TYPE size RENAME VALUE 'big' TO 'huge'", "column b")
+    assert_read_again(job, postgres, "ALTER TYPE crate ADD ATTRIBUTE n int", "column b")
+    postgres.execute("ALTER TYPE mood ADD VALUE 'gald'")
+    postgres.execute("UPDATE t SET m = 'gald' WHERE id = 2; DELETE FROM t WHERE id = 3")
+    postgres.execute("ALTER TYPE mood RENAME VALUE 'gald' TO 'glad'")
+    assert job.run().counts.read == 2
+    assert_mirrors(job, postgres)
 
 
 def test_rows_enter_and_leave_a_filter(task, postgres):
@@ -158,7 +189,11 @@ def test_rows_enter_and_leave_a_filter(task, postgres):
     postgres.execute("""UPDATE t SET "Region" = CASE id WHEN 9 THEN 'e''s' END WHERE id IN (1, 9)""")
     postgres.execute("INSERT INTO t VALUES (10, 'us', 'NaN'), (11, 'e''u', 1); DELETE FROM t WHERE id = 2")
     job.run()
-    assert_mirrors(job, postgres, f"SELECT id, amount FROM t WHERE {condition}\nORDER BY 1")
+    wanted = f"SELECT id, amount FROM t WHERE {condition}\nORDER BY 1"
+    assert_mirrors(job, postgres, wanted)
+    postgres.execute("""ALTER TABLE t ALTER "Region" TYPE text USING CASE WHEN id < 7 THEN 'e''u' END""")
+    job.run()
+    assert_mirrors(job, postgres, wanted)
 
 
 def test_partitions_and_generated_columns_arrive(task, postgres):
@@ -172,6 +207,55 @@ def test_partitions_and_generated_columns_arrive(task, postgres):
     postgres.execute("UPDATE t SET id = 15 WHERE id = 5; INSERT INTO high VALUES (20)")
     job.run()
     assert_mirrors(job, postgres)
+
+
+def test_what_partitions_bring_and_take_past_the_log_arrives(task, postgres):
+    def between(low):
+        return f"FOR VALUES FROM ({low}) TO ({low + 10})"
+
+    postgres.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, v text DEFAULT 'a') PARTITION BY RANGE (id);"
+        "CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t SELECT generate_series(100, 120)"
+    )
+    job, like = task.add("t"), "(LIKE t INCLUDING ALL)"
+    job.run()
+    postgres.execute(f"CREATE TABLE a PARTITION OF t {between(0)}; INSERT INTO t VALUES (1)")
+    postgres.execute(f"CREATE TABLE b {like}; ALTER TABLE t ATTACH PARTITION b {between(10)}")
+    assert job.run().counts.read == 1
+    for change, reason in {
+        f"CREATE TABLE c {like}; INSERT INTO c VALUES (20); ALTER TABLE t ATTACH PARTITION c {between(20)}": "c may",
+        "TRUNCATE a": "a was truncated",
+        f"ALTER TABLE t DETACH PARTITION c; UPDATE c SET v = 'b'; ALTER TABLE t ATTACH PARTITION c {between(20)}": "c ",
+        "DROP TABLE c": "c was detached or dropped",
+        f"CREATE TABLE d {like} PARTITION BY RANGE (id); CREATE TABLE e PARTITION OF d DEFAULT;"
+        f"INSERT INTO d VALUES (30); ALTER TABLE t ATTACH PARTITION d {between(30)}": "d may",
+        f"CREATE TABLE f PARTITION OF t {between(40)}; COMMIT; INSERT INTO t VALUES (40); TRUNCATE f": "f may",
+        f"CREATE TABLE g PARTITION OF t {between(50)}; INSERT INTO t VALUES (50); DROP TABLE g": "was filled",
+    }.items():
+        assert_read_again(job, postgres, change, reason)
+    postgres.execute("INSERT INTO t VALUES (2), (31)")
+    assert job.run().counts.read == 2
+    postgres.execute("ALTER TABLE t DETACH PARTITION rest")
+    assert job.fail().question.kind == "approve"
+
+
+def test_a_partition_and_its_parent_are_never_published_together(task, postgres):
+    postgres.execute(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF t DEFAULT"
+    )
+    part, parent = task.add("part"), task.add("t")
+    part.run()
+    assert "also captures part" in parent.fail().error
+    postgres.execute("INSERT INTO t VALUES (1)")
+    part.run()
+    assert part.rows() == [(1,)]
+    postgres.execute("ALTER TABLE t DETACH PARTITION part")
+    for job in (parent, part):
+        job.run()
+    postgres.execute("ALTER TABLE t ATTACH PARTITION part DEFAULT; INSERT INTO t VALUES (2)")
+    assert "also captures t" in part.fail().error
+    parent.run()
+    assert_mirrors(parent, postgres)
 
 
 def test_a_table_without_a_primary_key_is_matched_by_the_documents(task, postgres):
@@ -213,16 +297,12 @@ def test_a_preview_counts_and_changes_nothing(task, postgres):
     assert_mirrors(job, postgres)
 
 
-def test_repair_mends_what_the_log_cannot_show_and_capture_goes_on(task, postgres):
-    postgres.execute("CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (id int PRIMARY KEY, m mood)")
-    postgres.execute("INSERT INTO t VALUES (1, 'sad'), (2, NULL), (3, NULL)")
-    job = task.add("t")
-    job.run()
-    postgres.execute("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
-    job.run(action="repair")
-    postgres.execute("DELETE FROM t WHERE id = 2")
-    assert job.run().counts.read == 1
-    assert_mirrors(job, postgres)
+def test_capture_goes_on_after_a_repair(items, postgres):
+    postgres.execute("UPDATE items SET name = 'early' WHERE id = 1")
+    assert items.run(action="repair").counts.written == 1
+    postgres.execute("UPDATE items SET name = 'late' WHERE id = 1; DELETE FROM items WHERE id = 2")
+    items.run()
+    assert_mirrors(items, postgres)
 
 
 def test_a_connection_that_breaks_within_a_transaction_loses_nothing(items, postgres, monkeypatch):

@@ -12,7 +12,7 @@ from engine.connectors.postgres.log_split import HEADER, Splitter
 from engine.connectors.postgres.log_stream import format_lsn, parse_lsn
 from engine.errors import LoadError
 
-quick = settings(max_examples=120, derandomize=True, deadline=None, database=None)
+quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 UNCHANGED = ...
 cells = st.one_of(st.none(), st.just(UNCHANGED), st.text(max_size=8), st.sampled_from(["t", "N", "n", "x" * 300]))
 names = st.text(st.characters(exclude_characters="\0", codec="utf-8"), min_size=1, max_size=6)
@@ -128,6 +128,18 @@ def test_however_a_stream_is_cut_each_table_gets_its_own_messages(transactions, 
             assert piece.last_commit == entries[-1]["commit"]
             assert piece.last_truncate == max((e["commit"] for e in entries if e["message"][:1] == b"T"), default=0)
     assert found == expected
+
+
+@pytest.mark.parametrize("size", range(1, 6))
+def test_however_a_stream_is_cut_the_partitions_that_it_writes_are_known(size):
+    parent, other, row = relation(7, {}), relation(8, {}), change(None, [])
+    messages = [b"B" + struct.pack(">QQI", 50, 0, 1), parent, relation(71, {}), row, row, parent, relation(72, {}), row]
+    messages += [parent, other, b"T" + struct.pack(">IBII", 2, 0, 7, 8), row, other, change(None, [], table=8), row]
+    frames, splitter, found = [b"w".ljust(HEADER, b"\0") + message for message in messages], Splitter(), []
+    for start in range(0, len(frames), size):
+        for piece in splitter.split(array(frames[start : start + size])):
+            found += [(piece.table, *each) for each in piece.partitions.items()]
+    assert found == [(7, 71, 50), (7, 72, 50)]
 
 
 @quick

@@ -7,10 +7,10 @@ from threading import Event
 import pytest
 
 from engine.connectors.postgres.log import PostgresLog
-from engine.events import Progress
+from engine.events import LogLine, Progress
 from engine.tracking import cdc
 from tests.cdc.conftest import Task, assert_mirrors, endpoint_of, large_text
-from tests.support.engine import endpoint
+from tests.support.engine import endpoint, rows_in
 from tests.support.programs import wait_for
 from tests.support.servers import fresh_name, start_postgres
 
@@ -65,7 +65,10 @@ def test_missing_privileges_are_refused_with_sql_that_grants_them(task, postgres
     for fix in fixes:
         postgres.execute(fix.rpartition("; or ")[2])
     job.run()
-    postgres.execute("INSERT INTO t VALUES (1)")
+    postgres.execute("INSERT INTO t VALUES (1); ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
+    error, _, fix = job.fail().error.partition("To fix it: ")
+    assert "Row security" in error
+    postgres.execute(fix)
     job.run()
     assert job.rows() == [(1,)]
 
@@ -195,6 +198,27 @@ def test_a_table_that_was_created_again_asks_to_restart(items, postgres):
     postgres.execute("DELETE FROM items WHERE id = 3")
     items.run()
     assert_mirrors(items, postgres)
+    postgres.execute("DROP TABLE items")
+    assert items.fail().question.kind == "restart"
+    postgres.execute("CREATE TABLE items (LIKE old INCLUDING ALL); INSERT INTO items VALUES (1, 'anew')")
+    assert items.fail().question.kind == "restart"
+    items.run(reset=True)
+    assert_mirrors(items, postgres)
+
+
+def test_streams_share_a_spool_on_s3(task, postgres, s3, monkeypatch):
+    for name in ("endpoint", "region", "access_key", "secret_key"):
+        monkeypatch.setenv(f"LOADERUI_STATE_{name.upper()}", s3.settings[name])
+    postgres.execute("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (LIKE a INCLUDING ALL)")
+    jobs = [task.add(table) for table in "ab"]
+    for job in jobs:
+        job.extras["state_url"] = s3.url
+        job.run()
+    postgres.execute("INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)")
+    for job in jobs:
+        assert (job.run().counts.read, job.rows()) == (1, [(1,)])
+    cdc.release(endpoint_of(postgres), task.uid, [], s3.url)
+    assert "Contents" not in s3.client.list_objects_v2(Bucket=s3.name, Prefix="slots/")
 
 
 def test_a_lost_spool_asks_to_restart(task, items, others, postgres):
@@ -236,6 +260,23 @@ def test_a_following_job_commits_until_it_is_stopped(items, postgres):
             stop.set()
     assert (running.result().status, running.result().counts.written) == ("Stopped", 2)
     assert shown[-1].keys() >= {"lag_seconds", "changes_per_second", "retained_wal_bytes", "wal_warning"}
+
+
+def test_a_following_job_does_nothing_while_its_table_is_idle(task, postgres, sqlite_file, monkeypatch):
+    postgres.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    sqlite_file.execute("CREATE TABLE calls (n int)")
+    job = task.add("t", sqlite_file.endpoint, follow=True, output={"post_sql": "INSERT INTO calls VALUES (1)"})
+    stop, logged = Event(), []
+
+    def pause(seconds):
+        logged.append(sum(isinstance(event, LogLine) for event in job.events))
+        if len(logged) == 4:
+            stop.set()
+
+    monkeypatch.setattr(stop, "wait", pause)
+    assert job.attempt(stop).status == "Stopped"
+    assert rows_in(sqlite_file.endpoint, "calls") == [(1,)]
+    assert len(set(logged)) == 1
 
 
 def test_publishing_a_table_with_a_generated_column_never_breaks_its_updates(task, postgres):

@@ -1,10 +1,9 @@
 """Following jobs in processes of their own, stopped and killed at random while the source is being written."""
 
+import multiprocessing
 import os
 import random
 import signal
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,25 +13,15 @@ import psycopg
 import pytest
 
 from engine.events import Committed, Result
+from engine.load import execute
 from tests.cdc.conftest import assert_mirrors, endpoint_of, large_text
-from tests.support.programs import ROOT, wait_for
+from tests.support.programs import wait_for
 
 ROUNDS = int(os.environ.get("LOADERUI_TEST_CDC_ROUNDS", 4))
 ACCOUNTS = 200
-WORKER = """
-import signal, sys, threading
-from engine.events import Committed
-from engine.load import execute
-from engine.plan import Plan
-
-def emit(event):
-    if isinstance(event, Committed):
-        print(event.model_dump_json(), flush=True)
-
-stop = threading.Event()
-signal.signal(signal.SIGTERM, lambda *_: stop.set())
-print(execute(Plan.model_validate_json(sys.stdin.read()), emit, stop).model_dump_json())
-"""
+# Importing the engine anew would take most of each worker's time.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload([__name__, "engine.connectors.lake.target", "engine.tracking.cdc", "pandas"])
 
 
 def statement(chance):
@@ -53,7 +42,7 @@ def write(database, seed, quiet):
     """Each transaction moves money between two accounts, so half of one shows in the total."""
     chance, committed = random.Random(seed), 0
     with database.connect() as connection:
-        while not quiet.wait(0.01):
+        while not quiet.wait(0.02):
             with suppress(psycopg.errors.DeadlockDetected, psycopg.errors.UniqueViolation), connection.transaction():
                 connection.execute(f"UPDATE accounts SET balance = balance - 7 WHERE id = {chance.randrange(ACCOUNTS)}")
                 for _ in range(chance.randrange(5)):
@@ -65,22 +54,31 @@ def write(database, seed, quiet):
     return committed
 
 
+def work(plan, log):
+    def emit(event):
+        if isinstance(event, Committed):
+            print(event.model_dump_json(), file=output, flush=True)
+
+    stop = Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    with log.open("a") as output:
+        print(execute(plan, emit, stop).model_dump_json(), file=output)
+
+
 class Worker:
     def __init__(self, job, log):
         self.job, self.log = job, log
-        with log.open("w") as output:
-            self.process = subprocess.Popen(
-                [sys.executable, "-c", WORKER], stdin=subprocess.PIPE, stdout=output, cwd=ROOT, text=True
-            )
-        self.process.stdin.write(job.plan().model_dump_json())
-        self.process.stdin.close()
+        log.write_text("")
+        self.process = PROCESSES.Process(target=work, args=(job.plan(), log))
+        self.process.start()
 
     def has_spoken(self):
-        return self.log.stat().st_size or self.process.poll() is not None
+        return self.log.stat().st_size or not self.process.is_alive()
 
     def end(self, how):
-        self.process.send_signal(how)
-        self.process.wait(60)
+        os.kill(self.process.pid, how)
+        self.process.join(60)
+        assert self.process.exitcode == (0 if how == signal.SIGTERM else -how)
         for line in self.log.read_text().split("\n")[:-1]:
             if '"status"' in line:
                 result = Result.model_validate_json(line)
@@ -97,7 +95,7 @@ def interrupt(job, seed, log):
             # The first round is cut short at about its snapshot, and the others in some later pass.
             if number:
                 wait_for(worker.has_spoken, 120)
-            time.sleep(chance.uniform(0.8, 1.5))
+            time.sleep(chance.uniform(0.8, 1.5) if number else chance.uniform(0.05, 0.4))
         finally:
             worker.end(signal.SIGTERM if number % 3 == 2 else signal.SIGKILL)
         if number and job.work.output.table == "accounts":

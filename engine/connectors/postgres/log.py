@@ -26,6 +26,10 @@ RELEASE_SECONDS = 20
 FLUSH_SECONDS = 1
 _SEGMENT_BYTES = 16 << 20
 
+_KEEPALIVES = (
+    "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4; "
+    "SET tcp_user_timeout = 30000"
+)
 _SERVER = """
     SELECT current_setting('wal_level'), pg_is_in_recovery(), quote_ident(current_user),
         quote_ident(current_database()), has_database_privilege(current_database(), 'CREATE'),
@@ -42,6 +46,8 @@ _SLOT = """
 _PUBLISHED = """
     SELECT r.prrelid::int8, r.oid::int8, r.prrelid::regclass::text
     FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid WHERE p.pubname = '{name}'"""
+_ANCESTORS = "SELECT relid::oid::int8 FROM pg_partition_ancestors({oid}::oid)"
+_DESCENDANTS = "SELECT relid::oid::int8 FROM pg_partition_tree({oid}::oid)"
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ class PostgresLog:
         lock = f"hashtextextended('{self.name}', 0)"
         try:
             # Without keepalives, a host that vanished would hold the lock for hours.
-            session.execute("SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET statement_timeout = 0")
+            session.execute(f"{_KEEPALIVES}; SET statement_timeout = 0")
             while not session.rows(f"SELECT pg_try_advisory_lock({lock})")[0][0]:
                 self._pause()
             with stoppable(report, session.cancel):
@@ -129,6 +135,9 @@ class PostgresLog:
             owner = f"SELECT relowner::regrole::text FROM pg_class WHERE oid = {table.relation.oid}"
             fix = f"GRANT {self.session.rows(owner)[0][0]} TO {user}; or ALTER TABLE {name} OWNER TO {user};"
             found.append(Problem(f"Only its owner may publish {name}.", fix))
+        if not creating and (other := self._overlapping(table.relation.oid)):
+            text = f"The task also captures {other}, and the log names a partition's rows by their parent alone."
+            found.append(Problem(f"{text} Capture {name} in another task."))
         replaced = creating and bool(self.session.rows(_SLOT.format(name=self.name)))
         if used + 1 + creating - replaced > slots:
             fix = f"ALTER SYSTEM SET max_replication_slots = {used + 10}; then restart the server."
@@ -205,6 +214,13 @@ class PostgresLog:
         for _ in range(1 + far):
             self.session.execute(move)
         return self._existing()
+
+    def _overlapping(self, table: int) -> str | None:
+        """A published table that would hide this one's changes, or whose own changes publishing this one would hide."""
+        published = {oid: name for oid, _, name in self.session.rows(_PUBLISHED.format(name=self.name))}
+        query = _ANCESTORS if table in published else f"{_ANCESTORS} UNION {_DESCENDANTS}"
+        related = {oid for (oid,) in self.session.rows(query.format(oid=table))} - {table}
+        return next((name for oid, name in published.items() if oid in related), None)
 
     def _name_for(self, task: str) -> str:
         """Slots are named across the whole server, and one task may read several of its databases."""

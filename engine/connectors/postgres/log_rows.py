@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
@@ -36,6 +36,19 @@ class Printed:
     unknown: dict[str, Mask]
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The changes from `position` on, less those before a TRUNCATE in the transaction at `truncate`.
+
+    A column that a message lacks is NULL if it is `new`. Otherwise, and if it is `doubted`, the table is asked.
+    """
+
+    position: int
+    truncate: int
+    new: Collection[str]
+    doubted: Collection[str]
+
+
 class RowMaker:
     """`session` answers short questions while `lookups` streams values."""
 
@@ -58,17 +71,16 @@ class RowMaker:
         words = (self._filter or "").replace('""', '"').casefold()
         whole_row = table.relation.name.casefold() in words
         self._tested = [name for name in table.attributes if whole_row or name.casefold() in words]
-        self._names = list(dict.fromkeys([*(column.name for column in self.columns), *self._tested, *key]))
+        self.names = list(dict.fromkeys([*(column.name for column in self.columns), *self._tested, *key]))
 
-    def rows(self, entries: pa.RecordBatch, position: int, truncate: int) -> Iterator[pa.RecordBatch]:
-        """The changes from `position` on, less those before a TRUNCATE in the transaction at `truncate`."""
+    def rows(self, entries: pa.RecordBatch, wanted: Wanted) -> Iterator[pa.RecordBatch]:
         messages, commits = entries["message"], entries["commit"].to_numpy()
         raw = wire.Messages(messages)
         kinds = raw.numbers(raw.starts, 1)
-        wanted = (commits >= max(position, truncate)) & (kinds != wire.RELATION) & (kinds != wire.TRUNCATE)
-        wanted[: np.flatnonzero(kinds == wire.TRUNCATE).max(initial=0)] = False
+        due = (commits >= max(wanted.position, wanted.truncate)) & (kinds != wire.RELATION) & (kinds != wire.TRUNCATE)
+        due[: np.flatnonzero(kinds == wire.TRUNCATE).max(initial=0)] = False
         for start, end in pairwise([*np.flatnonzero(kinds == wire.RELATION).tolist(), len(entries)]):
-            if not len(chosen := start + np.flatnonzero(wanted[start:end])):
+            if not len(chosen := start + np.flatnonzero(due[start:end])):
                 continue
             announced = wire.announced_columns(messages[start].as_py())
             only_inserts = (kinds[chosen] == wire.INSERT).all()
@@ -78,7 +90,7 @@ class RowMaker:
                     "identity. Restart the job from the beginning.",
                     question=Question(kind="restart"),
                 )
-            printed = self._printed(wire.decode(messages[chosen[0] : end], len(announced)), list(announced))
+            printed = self._printed(wire.decode(messages[chosen[0] : end], len(announced)), list(announced), wanted)
             self._report.read += len(chosen)
             if printed.unknown:
                 self._await(entries["xid"][chosen[0] : end])
@@ -86,7 +98,7 @@ class RowMaker:
                 self._report.tick()
                 yield self._typed(text, deleted | self._filtered_out(text, deleted))
 
-    def _printed(self, decoded: wire.Decoded, announced: list[str]) -> Printed:
+    def _printed(self, decoded: wire.Decoded, announced: list[str], wanted: Wanted) -> Printed:
         """An update that changes the key gives two rows: the old key's deletion, then the new row."""
         old, new = dict(zip(announced, decoded.old, strict=True)), dict(zip(announced, decoded.new, strict=True))
         has_old, has_new = decoded.has_old, decoded.has_new
@@ -94,16 +106,16 @@ class RowMaker:
         old_of_new = pa.array(old_place[has_new], mask=~has_old[has_new])
 
         def new_values(name: str) -> tuple[pa.Array, Mask]:
-            if name not in new:
+            if name not in new or name in wanted.doubted:
                 count = len(old_of_new)
-                return pa.nulls(count, pa.large_string()), np.full(count, self._table.attributes[name].generated)
+                return pa.nulls(count, pa.large_string()), np.full(count, name not in wanted.new)
             text, unchanged = new[name].text, new[name].unchanged
             if unchanged.any():
                 text = pc.if_else(unchanged, old[name].text.take(old_of_new), text)
                 unchanged = unchanged & _mask(text.is_null())
             return text, unchanged
 
-        values = {name: new_values(name) for name in self._names}
+        values = {name: new_values(name) for name in self.names}
         moved = np.zeros(len(old_of_new), bool)
         for name in self._key:
             before, after = old[name].text.take(old_of_new), values[name][0]

@@ -18,12 +18,16 @@ _YEAR_2000 = 946_684_800_000_000
 
 @dataclass(frozen=True)
 class Piece:
-    """Some messages of one table, in order. The first describes its columns, so each piece can be decoded alone."""
+    """Some messages of one table, in order. The first describes its columns, so each piece can be decoded alone.
+
+    `partitions` has those that the server first named here, each with the commit that wrote to it.
+    """
 
     table: int
     entries: pa.RecordBatch
     last_commit: int
     last_truncate: int
+    partitions: dict[int, int]
 
 
 class Splitter:
@@ -36,6 +40,7 @@ class Splitter:
     def __init__(self) -> None:
         self._open = (0, 0, 0)
         self._relations: dict[int, bytes] = {}
+        self._just_described = 0
 
     def split(self, frames: pa.LargeBinaryArray) -> Iterator[Piece]:
         messages = Messages(frames)
@@ -49,6 +54,7 @@ class Splitter:
         rows = np.flatnonzero(np.isin(kinds, [wire.RELATION, wire.INSERT, wire.UPDATE, wire.DELETE]))
         tables = messages.numbers(starts[rows] + 1, 4)
         truncates = np.flatnonzero(kinds == wire.TRUNCATE)
+        partitions = self._partitions(kinds, rows, tables)
         named = [wire.truncated_tables(message) for message in bodies(truncates).to_pylist()]
         rows = np.concatenate([rows, np.repeat(truncates, [len(each) for each in named])])
         tables = np.concatenate([tables, np.array([table for each in named for table in each], np.int64)])
@@ -64,7 +70,21 @@ class Splitter:
             if len(described) < len(own):
                 commits = facts[0][own]
                 last_truncate = int(commits[kinds[own] == wire.TRUNCATE].max(initial=0))
-                yield Piece(table, pa.record_batch(columns, schema=ENTRIES), int(commits[-1]), last_truncate)
+                written = {int(partitions[row]): int(facts[0][row]) for row in own[partitions[own] > 0]}
+                yield Piece(table, pa.record_batch(columns, schema=ENTRIES), int(commits[-1]), last_truncate, written)
+
+    def _partitions(self, kinds: Integers, rows: Integers, tables: Integers) -> Integers:
+        """For each frame, the partition that it is the first change of, or 0.
+
+        The server describes a partition just before that change, which itself names the parent.
+        """
+        describes = kinds[rows] == wire.RELATION
+        described = np.zeros(len(kinds) + 1, np.int64)
+        described[0] = self._just_described
+        described[rows[describes] + 1] = tables[describes]
+        self._just_described = int(described[-1])
+        described[rows[describes | (described[rows] == tables)]] = 0
+        return np.where(kinds == wire.TRUNCATE, 0, described[:-1])
 
     def _transactions(self, messages: Messages, starts: Integers, begins: wire.Mask) -> list[Integers]:
         """Each frame's commit position, transaction id and commit time."""

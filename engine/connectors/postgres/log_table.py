@@ -16,6 +16,7 @@ _MEMBERS = f"""
     SELECT json_agg(json_build_object(
         'name', c.oid::regclass::text, 'kind', c.relkind, 'logged', c.relpersistence = 'p',
         'owned', pg_has_role(c.relowner, 'USAGE'), 'file', c.relfilenode::int8, 'full', c.relreplident = 'f',
+        'secured', row_security_active(c.oid), 'user', quote_ident(current_user),
         'identity', (SELECT {_NAMES} FROM pg_index i WHERE i.indexrelid = pg_get_replica_identity_index(c.oid)),
         'deferred', (SELECT coalesce(json_agg({_NAMES}), '[]') FROM pg_index i
             WHERE i.indrelid = c.oid AND i.indisunique AND NOT i.indimmediate),
@@ -68,36 +69,14 @@ class CapturedTable:
         if any(member["kind"] not in "rp" for member in self.members) or self.relation.is_inherited:
             return [Problem(f"{name} is a view, a foreign table or inherited from, so the log lacks its changes.")]
         found = [problem for member in self.members for problem in _member_problems(member, key)]
+        if self.members[0]["secured"]:
+            fix = f"ALTER ROLE {self.members[0]['user']} BYPASSRLS;"
+            found.append(Problem(f"Row security hides rows of {name} from this user, but the log ignores it.", fix))
         if not key:
             found.append(Problem(f"Changes to {name} need a key: add a primary key, or set primary_key."))
         if any(self.attributes[column].generated for column in key):
             found.append(Problem(f"The key of {name} has a generated column, which the log leaves out."))
         return found
-
-    def shape(self, delivered: list[str]) -> dict[str, Any]:
-        """What `changed_outside_log` compares with, as JSON."""
-        return {
-            "files": [member["file"] for member in self.members],
-            "columns": {name: [each.number, each.type, each.version] for name, each in self.attributes.items()},
-            "delivered": delivered,
-        }
-
-    def changed_outside_log(self, shape: dict[str, Any], delivered: list[str]) -> str | None:
-        """A column whose values in existing rows cannot be learnt from the log, since ALTER TABLE logs no rows."""
-        rewritten = shape["files"] != [member["file"] for member in self.members]
-        filled = {name for member in self.members for name in member["filled"]}
-        last = max(number for number, _, _ in shape["columns"].values())
-        for name in delivered:
-            now = self.attributes[name]
-            if name not in shape["columns"]:
-                if now.number <= last or rewritten or name in filled or now.generated:
-                    return name
-                continue
-            number, kind, version = shape["columns"][name]
-            altered = rewritten and version != now.version
-            if altered or (number, kind) != (now.number, now.type) or name not in shape["delivered"]:
-                return name
-        return None
 
 
 def refusal(problems: list[Problem]) -> LoadError:

@@ -15,6 +15,7 @@ from engine.plan import Options
 from engine.tracking.file_labels import FILES_LOADED, LAST_LOAD_TIME, LAST_PROCESS_ID, SOURCE_FILE
 from operate.models import SUCCEEDED, Action, Stream
 from tasks import models
+from tasks.catalog import Catalog
 from tasks.compile import CompiledJob, compile_task
 
 if TYPE_CHECKING:
@@ -90,13 +91,13 @@ class FileJob:
 
 def with_streams(task: models.Task, jobs: Iterable[CompiledJob], load: Load) -> list[FileJob]:
     jobs = [job for job in jobs if job.work.source.document.load == load and not job.lacks]
-    streams = {stream.key: stream for stream in Stream.objects.filter(task=task)} if jobs else {}
+    streams = {stream.key: stream for stream in task.streams.all()} if jobs else {}
     return [FileJob(job, streams.get(job.key)) for job in jobs]
 
 
-def jobs_of(task: models.Task, *, connecting: bool = False) -> list[CompiledJob]:
+def jobs_of(task: models.Task, *, connecting: bool = False, catalog: Catalog | None = None) -> list[CompiledJob]:
     """Only with `connecting` do they carry secrets. Raises `Refused`."""
-    return [job for group in compile_task(task, to_run=connecting) for job in group.jobs]
+    return [job for group in compile_task(task, to_run=connecting, catalog=catalog) for job in group.jobs]
 
 
 def tasks_that_may_compare() -> QuerySet[models.Task]:
@@ -109,4 +110,4 @@ def tasks_that_may_compare() -> QuerySet[models.Task]:
     loaders = Q(source__in={point for point, _ in documents}) & Q(spec_text__regex=rf'{named}|"\*"')
     by_job = Q(pk__in=models.Job.objects.filter(spec_text__regex=named).values("task"))
     mapped = Q(mapping__isnull=False) & (Q(mapping__spec_text__regex=named) | Q(spec_text__regex=named) | by_job)
-    return models.Task.objects.filter(loaders | mapped).select_related("mapping")
+    return models.Task.objects.filter(loaders | mapped).select_related("mapping").prefetch_related("streams")

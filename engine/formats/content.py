@@ -34,7 +34,6 @@ _NOT_TEXT = {
     b"<!doctype": "a web page",
     b"<html": "a web page",
 }
-_SIGNATURES = tuple(_NOT_TEXT)
 
 
 class FileChanged(LoadError):
@@ -123,11 +122,12 @@ class Content:
 
     def text(self, encoding: str) -> Iterator[bytes]:
         """As UTF-8, in pieces that end between characters."""
-        pieces = self._decoded(encoding)
-        first = next(pieces, b"").removeprefix(codecs.BOM_UTF8)
-        if b"\0" in first[:2]:
-            raise self._not_encoded(encoding, first[:20])
-        return chain((first,), pieces)
+        pieces = self.pieces()
+        first = next(pieces, b"")
+        if what := next((what for start, what in _NOT_TEXT.items() if first.startswith(start)), None):
+            raise LoadError(f"{self.path} is {what}, not text with rows. Correct its name or format.kind.")
+        decoded = self._decoded(chain((first,), pieces), encoding)
+        return chain((next(decoded, b"").removeprefix(codecs.BOM_UTF8),), decoded)
 
     @contextmanager
     def whole(self, limit: int | None = None) -> Iterator[IO[bytes]]:
@@ -157,31 +157,16 @@ class Content:
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise LoadError(f"{self.path} is a truncated or corrupt gzip file: {error}.") from None
 
-    def _decoded(self, encoding: str) -> Iterator[bytes]:
-        decoder = codecs.getincrementaldecoder(encoding)()
-        is_utf8 = encoding == "utf-8"
+    def _decoded(self, pieces: Iterator[bytes], encoding: str) -> Iterator[bytes]:
         try:
-            for number, piece in enumerate(self.pieces()):
-                if number == 0 and piece.startswith(_SIGNATURES):
-                    what = next(what for start, what in _NOT_TEXT.items() if piece.startswith(start))
-                    raise LoadError(f"{self.path} is {what}, not text with rows. Correct its name or format.kind.")
-                if number == 0 and piece.startswith(codecs.BOM_UTF8) and "8" not in codecs.lookup(encoding).name[:5]:
-                    raise self._not_encoded(encoding, piece[:20])
-                yield (
-                    piece
-                    if is_utf8 and not decoder.getstate()[0] and piece.isascii()
-                    else decoder.decode(piece).encode()
-                )
-            decoder.decode(b"", final=True)
+            yield from map(str.encode, codecs.iterdecode(pieces, encoding))
         except UnicodeError as error:
             at = getattr(error, "start", 0)
-            raise self._not_encoded(encoding, getattr(error, "object", b"")[max(at - 20, 0) : at + 10]) from None
-
-    def _not_encoded(self, encoding: str, near: bytes) -> LoadError:
-        return LoadError(
-            f"{self.path} is not {encoding} text, near {repr(near).removeprefix('b')}. Set format.encoding to the "
-            "file's own, such as utf-8, utf-16, or cp1252 for older Windows programs."
-        )
+            near = repr(getattr(error, "object", b"")[max(at - 20, 0) : at + 10]).removeprefix("b")
+            raise LoadError(
+                f"{self.path} is not {encoding} text, near {near}. Set format.encoding to the file's own, such as "
+                "utf-8, utf-16, or cp1252 for older Windows programs."
+            ) from None
 
     def _require_unchanged(self) -> None:
         if self._folder.info(self.path) != self._file:

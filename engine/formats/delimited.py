@@ -65,7 +65,7 @@ class DelimitedReader(Reader):
                     yield chunk
                     continue
                 if self.options.skip_footer is None:
-                    _refuse_total(text, layout.syntax, content.path)
+                    _refuse_footer(text, layout.syntax, content.path)
                 self._held.append(_Part(content.path, record, text))
                 self._held_bytes += _weight(text, layout)
         except BrokenRecord as broken:
@@ -147,10 +147,11 @@ def _with_few_cells(blocks: Iterator[tuple[bytes, bool]], layout: Layout) -> Ite
         yield text[start:], is_last
 
 
-def _refuse_total(text: bytes, syntax: Syntax, path: str) -> None:
+def _refuse_footer(text: bytes, syntax: Syntax, path: str) -> None:
     start = text.rfind(b"\n", 0, -1) + 1
-    if _MAY_BE_TOTAL.match(text, start):
-        header.refuse_total(syntax.values(text[start:].rstrip()), path)
+    if _MAY_BE_TOTAL.match(text, start) or text[start:].rstrip(b"\r\n").endswith(syntax.delimiter.encode() * 2):
+        last = text[-_HEAD_BYTES:].splitlines()[-header.FOOTER_ROWS :]
+        header.refuse_footer([*map(syntax.values, last)], path)
 
 
 @cache
@@ -226,4 +227,6 @@ def _reject(row: csv.InvalidRow, chunk: Chunk) -> Reject:
     reason = f"the row has {row.actual_columns} value{'s' * (row.actual_columns != 1)}, not {row.expected_columns}"
     if record < 3:
         reason += "; if the file is right, set format.delimiter or format.header_row"
+    elif row.actual_columns == 1:
+        reason += "; if it is a note at the end, set format.skip_footer"
     return Reject(reason=reason, file=path, record=record, row=row.text)

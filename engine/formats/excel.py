@@ -6,14 +6,14 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-from python_calamine import SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CellError, SheetTypeEnum, SheetVisibleEnum
 
 from engine.errors import LoadError
 from engine.formats import header
 from engine.formats.chunk import Cells, Chunk, Reader, spelled_cells
 from engine.formats.content import Content
 from engine.formats.limits import WORKBOOK_BYTES, check_columns
-from engine.formats.workbook import Findings, examine
+from engine.formats.workbook import check_span, examine
 from engine.names import match_name
 
 _CHUNK_CELLS = 500_000
@@ -32,7 +32,8 @@ class ExcelReader(Reader):
         if self.options.skip_footer:
             records = records[: -self.options.skip_footer]
         elif self.options.skip_footer is None and len(records):
-            header.refuse_total([*map(_text, grid[records[-1]])], path)
+            last = grid[max(start, records[-1] + 1 - header.FOOTER_ROWS) : records[-1] + 1]
+            header.refuse_footer([[*map(_text, row)] for row in last], path)
         used = {
             name or header.unnamed(index): index
             for index, name in enumerate(names)
@@ -52,7 +53,7 @@ class ExcelReader(Reader):
 
     def _grid(self, file: IO[bytes], path: str) -> Any:
         try:
-            findings = examine(file, path)
+            uncalculated = examine(file, path)
             file.seek(0)
             with pd.ExcelFile(file, engine="calamine") as book:
                 sheet, grid = self._sheet(book, path)
@@ -63,14 +64,8 @@ class ExcelReader(Reader):
             raise LoadError(
                 f"{path} is truncated, corrupt, protected by a password or not a workbook: {error}."
             ) from None
-        found = findings.get(sheet, Findings())
-        if found.uncalculated:
-            raise LoadError(
-                f"{path}: the formula in {found.uncalculated} has no saved result. Open the workbook and save it again."
-            )
-        for (row, column), shown in found.errors.items():
-            if row < len(grid) and column < grid.shape[1]:
-                grid[row, column] = shown
+        if cell := uncalculated.get(sheet):
+            raise LoadError(f"{path}: the formula in {cell} has no saved result. Open the workbook and save it again.")
         return grid
 
     def _sheet(self, book: pd.ExcelFile, path: str) -> tuple[str, Any]:
@@ -84,8 +79,10 @@ class ExcelReader(Reader):
             candidates = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
         tables, lists = {}, {}
         for name in candidates:
-            frame = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
-            grid = frame.to_numpy(dtype=object, copy=True)
+            sheet = book.book.get_sheet_by_name(name)
+            check_span(path, *(last + 1 for last in sheet.end or (0, 0)))
+            # pandas' own parser would make an error cell an empty one.
+            grid = pd.DataFrame(sheet.to_python(skip_empty_area=False, preserve_errors=True), dtype=object).to_numpy()
             if ((grid != "").sum(axis=1) > 1).sum() > 1:
                 tables[name] = grid
             elif grid.size:
@@ -119,7 +116,8 @@ class ExcelReader(Reader):
 
     def _cells(self, column: Any) -> Cells:
         nothing = {"", *self.options.null_values}
-        values = [None if value in nothing else value for value in column.tolist()]
+        shown = (value.value if type(value) is CellError else value for value in column.tolist())
+        values = [None if value in nothing else value for value in shown]
         return spelled_cells(values, _text, (float,), self.options)
 
 
@@ -132,5 +130,6 @@ def _text(value: object) -> str:
         minutes, seconds = divmod(abs(value.total_seconds()), 60)
         clock = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
         return f"-{clock}" if value < timedelta() else clock
-    # pandas makes an integer of a whole float, with digits that the workbook never had.
-    return repr(float(value)) if isinstance(value, int) and abs(value) >= 10**16 else str(value)
+    if isinstance(value, CellError):
+        return value.value
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)

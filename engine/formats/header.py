@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -18,8 +18,10 @@ from engine.formats.limits import check_columns
 type Row = Sequence[str]
 
 SAMPLE_ROWS = 60
+FOOTER_ROWS = 12
 
 _VALUE = re.compile(r"[-+(]?\d[\d.,:/ TZ+-]*\)?")
+_AMOUNT = re.compile(r"\W{0,3}\d[\d\W]*(?:[A-Z]{3})?")
 _YEAR = re.compile(r"(19|20)\d\d")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|(gesamt)?summe:?|gesamt:?", re.IGNORECASE)
 
@@ -86,6 +88,8 @@ def column_names(row: Row, place: str) -> list[str]:
     for name in (name or unnamed(index) for index, name in enumerate(names)):
         if name.casefold() in seen:
             raise LoadError(f"{place}: two columns are named {name}. Rename one of them in the file.")
+        if "\0" in name:
+            raise LoadError(f"{place}: a column's name has a NUL character. Check format.encoding and format.kind.")
         refuse_reserved(name, place)
         seen.add(name.casefold())
     return names
@@ -108,13 +112,24 @@ def unnamed(index: int) -> str:
     return f"column_{index + 1}"
 
 
-def refuse_total(row: Row, path: str) -> None:
-    cells = [cell.strip() for cell in row if cell.strip()]
-    if len(cells) > 1 and _TOTAL.fullmatch(cells[0]) and len(_values(cells)) == len(cells) - 1:
+def refuse_footer(last: Sequence[Row], path: str) -> None:
+    """Of a file's last rows: a total, or notes in the first column that a blank row sets apart from a wide table."""
+    last = list(dropwhile(lambda row: not filled(row), reversed(last)))
+    notes = list(takewhile(lambda row: filled(row) == 1 and len(row) > 2 and row[0].strip(), last))
+    if len(notes) == len(last) or filled(last[len(notes)]) or any(map(_has_values, notes)):
+        notes = []
+    above = next(filter(filled, last[len(notes) :]), [])
+    if footer := notes + [above] * _is_total(above):
+        first = next(cell.strip()[:60] for cell in footer[-1] if cell.strip())
         raise LoadError(
-            f"{path} ends with a row that begins {cells[0]!r} and looks like a total. Set format.skip_footer to 1 to "
-            "leave it out, or to 0 to load it."
+            f"{path} ends with what looks like {'a total' if _is_total(above) else 'a note'}, from {first!r} on. "
+            f"Set format.skip_footer to {len(footer)} to leave it out, or to 0 to load it."
         )
+
+
+def _is_total(row: Row) -> bool:
+    label, *amounts = [cell.strip() for cell in row if cell.strip()] or [""]
+    return bool(amounts and _TOTAL.fullmatch(label)) and all(map(_AMOUNT.fullmatch, amounts))
 
 
 def drop_filler(chunk: Chunk) -> None:

@@ -62,6 +62,9 @@ class Format(Value, frozen=True):
     header_row: int | None = Field(
         None, ge=0, le=1000, title="Header row", description="The line that names the columns, from 1. 0 means none."
     )
+    units_row: bool | None = Field(
+        None, title="Units row", description="Whether the row under the header has units or descriptions."
+    )
     skip_footer: int | None = Field(
         None, ge=0, le=1000, title="Footer rows", description="How many rows to leave out at the end, such as a total."
     )

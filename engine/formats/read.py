@@ -102,8 +102,7 @@ def read_files(
             counts.update(dict(zip(chunk.paths, np.bincount(chunk.files).tolist(), strict=False)))
             if len(batch):
                 yield batch
-        for note in table.notes:
-            report.note(note)
+        _tell_of_columns(table, report)
         read.learned = table.learned()
         read.files.update({path: FileRead(counts[path], digest) for path, digest in scan.hashes.items()})
 
@@ -137,6 +136,13 @@ def _tell(chunk: Chunk, report: Report) -> None:
         report.warn(warning)
     for reject in chunk.rejects:
         report.reject(reject)
+
+
+def _tell_of_columns(table: Table, report: Report) -> None:
+    for note in table.notes:
+        report.note(note)
+    for name in table.unknown_types():
+        report.warn(f"The document sets a type for {name}, but no file has that column.")
 
 
 def _require_no_doubt(table: Table, scan: Scan) -> None:

@@ -10,6 +10,7 @@ from engine.events import Reject
 from engine.formats.chunk import Chunk, Reader
 from engine.formats.content import Content, kind_of
 from engine.formats.options import FileKind, Format
+from engine.formats.units import settle_units
 from engine.report import Report
 from engine.source import FileInfo, Folder
 
@@ -36,6 +37,13 @@ class Scan:
         return self._options.kind or kind_of(path)
 
     def chunks(self) -> Generator[Chunk]:
+        begun: set[str] = set()
+        with closing(self._chunks()) as chunks:
+            for chunk in chunks:
+                settle_units(chunk, begun, self._options)
+                yield chunk
+
+    def _chunks(self) -> Generator[Chunk]:
         kind = None
         with closing(self._contents()) as contents:
             for content in contents:

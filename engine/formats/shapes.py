@@ -16,7 +16,7 @@ DATES = ("date", "timestamp", "timestamptz")
 
 _USUAL_SCALE = 18
 _SAMPLE_ROWS = 200
-_FIGURES = r"^[-+(\s]*\d[\d\s.,:/TZ+)-]*$"
+FIGURES = r"^[-+(\s]*\d[\d\s.,:/TZ+)-]*$"
 _WIDER = {frozenset(("integer", "decimal")): "decimal", frozenset(("date", "timestamp")): "timestamp"}
 
 
@@ -161,10 +161,10 @@ def odd_one_out(cells: Cells) -> int | None:
     """The first row with a word in it, where most have numbers or dates."""
     if cells.origin == "typed":
         return None
-    are_figures = pc.match_substring_regex(cells.values[:_SAMPLE_ROWS], _FIGURES)
+    are_figures = pc.match_substring_regex(cells.values[:_SAMPLE_ROWS], FIGURES)
     if are_figures.true_count <= are_figures.false_count:
         return None
-    row: int = pc.index(pc.match_substring_regex(cells.values, _FIGURES), False).as_py()
+    row: int = pc.index(pc.match_substring_regex(cells.values, FIGURES), False).as_py()
     return row if row >= 0 else None
 
 

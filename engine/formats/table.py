@@ -56,7 +56,14 @@ class Table:
 
     def learned(self) -> dict[str, Any]:
         columns = self._known | {key: column.learned() for key, column in self.columns.items()}
-        return {"columns": [list(each) for each in columns.values()], "ways": self._known_ways | self.ways}
+        # Once earlier files have been written both ways, they say nothing of the next one.
+        ways = {name: way if self._known_ways.get(name, way) == way else "" for name, way in self.ways.items()}
+        return {"columns": [list(each) for each in columns.values()], "ways": self._known_ways | ways}
+
+    def unknown_types(self) -> list[str]:
+        """The names in the document's `types` that no header has had."""
+        seen = {*self.columns, *self._known, *map(self._key, self._header)}
+        return [name for name in self._document.types if self._header and self._key(name) not in seen]
 
     def wants(self, name: str) -> bool:
         document, key = self._document, self._key(name)

@@ -3,7 +3,6 @@
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import IO
 from xml.etree import ElementTree
 
@@ -12,35 +11,29 @@ from engine.formats.limits import BLOCK_BYTES, SHEET_CELLS, WORKBOOK_BYTES
 
 _CELL = rb"<(?:\w+:)?c\s"
 _FILLED = re.compile(_CELL + rb"""[^>]*?\br=["']([A-Z]{1,9})(\d{1,12})["'][^>]*+(?<!/)>""")
-_ERROR = re.compile(
-    rb'%b(?=[^>]*\bt="e")[^>]*?\br="([A-Z]+)(\d+)"[^>]*+(?<!/)>(?:<f[^>]*>(?:[^<]*</f>)?)?<(?:\w+:)?v>([^<]*)' % _CELL
-)
 _NO_RESULT = re.compile(
     rb'%b(?![^>]*\bt="str")[^>]*?\br="([A-Z]+\d+)"[^>]*+><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>' % _CELL
 )
 
 
-@dataclass
-class Findings:
-    """`errors` has what cells such as #N/A show, by row and column from 0. `uncalculated` names a cell."""
-
-    errors: dict[tuple[int, int], str] = field(default_factory=dict)
-    uncalculated: str | None = None
+def check_span(path: str, rows: int, columns: int) -> None:
+    if rows * columns > SHEET_CELLS:
+        raise LoadError(f"{path} has a sheet that spans more than the limit of {SHEET_CELLS:,} cells.")
 
 
-def examine(file: IO[bytes], path: str) -> dict[str, Findings]:
-    """By sheet name. Reading each part to its end also proves its stated size and its checksum."""
+def examine(file: IO[bytes], path: str) -> dict[str, str | None]:
+    """For each sheet, a cell whose formula has no result. Reading each part to its end also proves its checksum."""
     if file.read(2) != b"PK":
         return {}
     with zipfile.ZipFile(file) as archive:
         if sum(part.file_size for part in archive.infolist()) > WORKBOOK_BYTES:
             raise LoadError(f"{path} unpacks to more than the limit of {WORKBOOK_BYTES >> 20} MB. Save it as CSV.")
         parts = {part.filename: _examine_part(archive.open(part), path) for part in archive.infolist()}
-        return {name: parts.get(part, Findings()) for name, part in _sheet_parts(archive)}
+        return {name: parts.get(part) for name, part in _sheet_parts(archive)}
 
 
-def _examine_part(part: IO[bytes], path: str) -> Findings:
-    found, rows, columns, rest = Findings(), 0, 0, b""
+def _examine_part(part: IO[bytes], path: str) -> str | None:
+    found, rows, columns, rest = None, 0, 0, b""
     with part:
         while piece := part.read(BLOCK_BYTES):
             text = rest + piece
@@ -48,12 +41,9 @@ def _examine_part(part: IO[bytes], path: str) -> Findings:
             if cells := _FILLED.findall(text):
                 letters, numbers = zip(*cells, strict=True)
                 rows, columns = max(rows, *map(int, set(numbers))), max(columns, *map(_column, set(letters)))
-            if rows * columns > SHEET_CELLS:
-                raise LoadError(f"{path} has a sheet that spans more than the limit of {SHEET_CELLS:,} cells.")
-            for letter, row, shown in _ERROR.findall(text) if b't="e"' in text else ():
-                found.errors[int(row) - 1, _column(letter) - 1] = shown.decode()
+            check_span(path, rows, columns)
             if b"<f" in text and (cell := _NO_RESULT.search(text)):
-                found.uncalculated = found.uncalculated or cell[1].decode()
+                found = found or cell[1].decode()
     return found
 
 

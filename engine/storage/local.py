@@ -104,7 +104,7 @@ def _entry(name: str, found: os.stat_result, *, is_link: bool) -> Entry:
     if not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
         # Opening a pipe or a device could wait for ever.
         raise FileNotFoundError(name)
-    return Entry(name, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime_ns, is_link)
+    return Entry(name, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime_ns, is_link, str(found.st_ctime_ns))
 
 
 class _explained:

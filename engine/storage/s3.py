@@ -3,7 +3,6 @@
 import io
 from collections.abc import Buffer, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from functools import cached_property
 from typing import IO, Any
 
@@ -46,7 +45,7 @@ class S3Volume:
                 name = each["Key"].removeprefix(prefix)
                 # Consoles make an empty object to stand for a folder, and no path can spell the other keys.
                 if {"", ".", ".."}.isdisjoint(name.split("/")):
-                    yield Entry(name, False, each["Size"], _nanoseconds(each["LastModified"]))
+                    yield _entry(name, each["Size"], each)
             for each in page.get("CommonPrefixes", ()):
                 yield Entry(each["Prefix"].removeprefix(prefix).removesuffix("/"), True)
             if page.get("IsTruncated") is False:
@@ -62,7 +61,7 @@ class S3Volume:
                 self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
                 return Entry("", True)
             found = self._client.head_object(**self._object(path))
-        return Entry(path, False, found["ContentLength"], _nanoseconds(found["LastModified"]))
+        return _entry(path, found["ContentLength"], found)
 
     def open(self, path: str) -> IO[bytes]:
         with self._explained(path):
@@ -155,9 +154,10 @@ def _refusal(response: dict[str, Any], place: str) -> Exception:
     return LoadError(f"{place}: {message} ({code}).", transient=passes)
 
 
-def _nanoseconds(moment: datetime) -> int:
-    """In whole seconds, since some stores list more digits than they give for one object."""
-    return int(moment.timestamp()) * 10**9
+def _entry(name: str, size: int, found: dict[str, Any]) -> Entry:
+    # In whole seconds, since some stores list more digits than they give for one object.
+    modified = int(found["LastModified"].timestamp()) * 10**9
+    return Entry(name, False, size, modified, stamp=found.get("ETag", "").strip('"'))
 
 
 class S3Store:

@@ -16,6 +16,7 @@ class Entry(NamedTuple):
     size: int = 0
     modified: int = 0
     is_link: bool = False
+    stamp: str = ""
 
 
 class Unpinned(LoadError):

@@ -31,6 +31,9 @@ class Narrowed:
 
 
 def seconds_to_settle(file: FileInfo, settle_seconds: float) -> float:
+    if not file.stamp:
+        # Its time may be in whole seconds, and nothing else would show a rewrite within that second.
+        settle_seconds = max(settle_seconds, 1)
     return max(0, min(settle_seconds, file.modified / 1e9 + settle_seconds - time.time()))
 
 

@@ -24,7 +24,7 @@ from engine.tracking.files_choice import (
     older_files,
 )
 from engine.tracking.files_ledger import Ledger, Record
-from engine.tracking.files_prints import Prints
+from engine.tracking.files_prints import Prints, with_rows_hashed
 from engine.tracking.files_survey import BY_OPERATOR, Standing, instant, survey
 from engine.tracking.tracker import Changes, Reading, no_rows
 
@@ -56,7 +56,12 @@ def track(reading: Reading) -> Iterator[Changes]:
             return
         fallback = older_files(chosen, standings, ledger)[0] if reading.memo.get("keys lost") else []
         files = [each.file for each in in_order(chosen + fallback)]
-        prints = Prints([each.file for each in chosen])
+        suspects = reading.memo.setdefault("suspects", set())
+        for file, record, status, _ in standings:
+            if status == "loaded" and file.path in suspects and record.prints[-1:] == [record.content]:
+                ledger.amend(with_rows_hashed(reading, folder, file, record, data.get("learned")))
+                reading.memo.setdefault("amended", []).append(ledger.amended[file.path])
+        prints = Prints([each.file for each in chosen], suspects)
         with read_narrowed(reading, folder, files, data.get("learned"), prints.add) as narrowed:
 
             def position() -> Position:
@@ -94,7 +99,7 @@ def _open_ledger(reading: Reading) -> Ledger:
         for record in Ledger(reading.drawer, reading.discarded).records().values():
             if record.reason == BY_OPERATOR:
                 ledger.amend(record._replace(deliveries=0, prints=[], rows=0, run=0, loaded_at=0, arrival=0))
-    for record in reading.memo.get("copies", ()):
+    for record in reading.memo.get("amended", ()):
         ledger.amend(record)
     return ledger
 
@@ -127,8 +132,12 @@ def _set_copies_aside(reading: Reading, ledger: Ledger, chosen: list[Choice], re
         else:
             originals.update(dict.fromkeys(hashes[file.path], file.path))
     if copies:
-        reading.memo.setdefault("copies", []).extend(copies)
+        reading.memo.setdefault("amended", []).extend(copies)
         raise StartOver(f"{copies[0].path} has rows that are loaded already.")
+    arriving = [each.file.path for each in chosen if each.arrives]
+    if document.on_duplicate != "load" and (suspects := prints.suspects(arriving, ledger) - reading.memo["suspects"]):
+        reading.memo["suspects"] |= suspects
+        raise StartOver(f"{min(suspects)} may have the same rows as another file, so their rows are compared.")
 
 
 def _enter(
@@ -139,6 +148,7 @@ def _enter(
     for choice in (each for each in chosen if each.effect != "check"):
         path = choice.file.path
         record = _loaded(choice, read.files[path], prints.of(path, read.files[path]))
+        record = record._replace(outline=prints.outline(path))
         ledger.amend(record._replace(run=reading.plan.run, loaded_at=now, arrival=places.get(path, record.arrival)))
     return data | {
         "learned": read.learned,

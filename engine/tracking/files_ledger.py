@@ -16,6 +16,7 @@ class Record(NamedTuple):
     path: str
     size: int = 0
     modified: int = 0
+    stamp: str = ""
     state: Literal["loaded", "held", "skipped"] = "skipped"
     reason: str = ""
     content: bytes = b""
@@ -24,6 +25,7 @@ class Record(NamedTuple):
     # How many versions have rows in the target, and the hashes by which a copy of one of them is known.
     deliveries: int = 0
     prints: list[bytes] = []
+    outline: int = 0
     rows: int = 0
     run: int = 0
     loaded_at: int = 0
@@ -31,15 +33,16 @@ class Record(NamedTuple):
     arrival: int = 0
 
     def describes(self, file: FileInfo) -> bool:
-        return self.modified == file.modified and self.size == file.size
+        return self.modified == file.modified and self.size == file.size and self.stamp == file.stamp
 
     def seen_as(self, file: FileInfo, content: bytes) -> Record:
         times = self.times if file.modified in self.times else [*self.times, file.modified]
-        return self._replace(size=file.size, modified=file.modified, content=content, times=times)
+        return self._replace(size=file.size, modified=file.modified, stamp=file.stamp, content=content, times=times)
 
 
 _TYPES = {
     "path": pa.string(),
+    "stamp": pa.string(),
     "state": pa.string(),
     "reason": pa.string(),
     "content": pa.binary(),
@@ -71,6 +74,11 @@ class Ledger:
         found = pc.is_in(pc.list_flatten(held), pa.array(prints, pa.binary()))
         paths = self._saved["path"].take(pc.list_parent_indices(held).filter(found)).to_pylist()
         return {each: record.path for record in self.records(paths).values() for each in record.prints}
+
+    def with_outlines(self, outlines: set[int]) -> list[Record]:
+        found = pc.is_in(self._saved["outline"], pa.array(outlines, pa.int64()))
+        records = self.records(self._saved["path"].filter(found).to_pylist()).values()
+        return [record for record in records if record.deliveries and record.outline in outlines]
 
     def amend(self, record: Record) -> None:
         self.amended[record.path] = record

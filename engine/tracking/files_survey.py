@@ -70,7 +70,7 @@ def _needs_a_look(standing: Standing) -> bool:
     file, record = standing.file, standing.record
     if standing.reason == BY_OPERATOR:
         return record.reason != BY_OPERATOR or not record.describes(file)
-    touched = bool(record.times) and record.size == file.size and record.modified != file.modified
+    touched = bool(record.times) and record.size == file.size and not record.describes(file)
     return touched and standing.status in ("new", "changed")
 
 

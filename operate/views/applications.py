@@ -19,6 +19,7 @@ from operate.file_jobs import FileJob, jobs_of, tasks_that_may_compare, with_str
 from operate.models import ACTIVE, Action, JobRun
 from operate.start import start
 from operate.views.filters import CompareOptions
+from tasks.catalog import Catalog
 from tasks.errors import Refused
 from tasks.models import Document, Task
 from tasks.save import change_document
@@ -28,16 +29,17 @@ _RUNS_SHOWN = 10
 _FILES_SUGGESTED = 100
 
 
-def _applications_of(task: Task) -> list[FileJob]:
+def _applications_of(task: Task, catalog: Catalog | None = None) -> list[FileJob]:
     with suppress(Refused):  # The task's own page says what is wrong with it.
-        return with_streams(task, jobs_of(task), "compare")
+        return with_streams(task, jobs_of(task, catalog=catalog), "compare")
     return []
 
 
 @requires("tasks.view_task")
 def applications(request: Request) -> HttpResponse:
     grid = Grid(request, tasks_that_may_compare(), {"task": "name"}, default="task", search=["name", "spec_text"])
-    rows = [(task, each) for task in grid.page for each in _applications_of(task)]
+    catalog = Catalog(with_secrets=False)
+    rows = [(task, each) for task in grid.page for each in _applications_of(task, catalog)]
     return render_page(request, "operate/applications.html", {"grid": grid, "rows": rows}, "applications")
 
 

@@ -45,6 +45,10 @@ class FormatForm(SchemaForm[Format]):
             self.fields[name] = forms.ChoiceField(
                 label=field.label, required=False, choices={"": "Automatic", **labels}
             )
+        units = {None: "Ask if there is one", True: "Leave it out", False: "Load it as data"}
+        self.fields["units_row"] = forms.NullBooleanField(
+            label=self.fields["units_row"].label, required=False, widget=forms.Select(choices=units)
+        )
 
 
 class DocumentForm(SchemaForm[DocumentDefinition]):

@@ -26,14 +26,23 @@ def test_a_run_with_nothing_new_commits_nothing(inbox, sales):
 
 
 def test_touched_hidden_and_lock_files_do_not_load(inbox, sales):
-    job = sales()
+    job = sales(files="*")
     inbox.write("a.csv", "sku\nA\n")
     job.run()
-    for name in ("a.csv", ".b.csv", "~$c.csv"):
+    for name in ("a.csv", ".b.csv", "~$c.csv", "d.csv.part"):
         inbox.write(name, "sku\nA\n" if name == "a.csv" else "sku\nZ\n")
 
     assert job.run().status == "Completed"
     assert job.rows() == [("A",)]
+
+
+def test_a_rewrite_that_keeps_size_and_time_is_a_change(inbox, sales):
+    job = sales(on_change="replace")
+    for sku in "AB":
+        inbox.write("a.csv", f"sku\n{sku}\n", "2026-01-01T00:00Z")
+        job.run()
+
+    assert job.rows() == [("B",)]
 
 
 def test_a_file_that_has_just_arrived_is_waited_for(inbox, sales):
@@ -152,6 +161,20 @@ def test_a_copy_within_one_bulk_load_is_held_until_an_operator_loads_it(inbox, s
     assert (result.counts.read, result.counts.written, result.details["files"]["held"]) == (2, 2, 1)
     assert job.run(file_decisions={"b.csv": "load"}).status == "Completed"
     assert job.rows() == [("A",), ("A",), ("C",)]
+
+
+def test_a_reordered_copy_is_held_whatever_its_size(inbox, sales, monkeypatch):
+    monkeypatch.setattr(files_prints, "ROW_HASH_BYTES", 0)
+    job = sales()
+    inbox.write("a.csv", "sku,n,at\nA,1,2026-01-01 10:00\nB,,\n")
+    inbox.write("b.csv", "sku,n,at\nC,3,\nD,4,\n")
+    inbox.write("b again.csv", "sku,n,at\nD,4,\nC,3,\n")
+    assert job.run().counts.written == 4
+    inbox.write("a again.csv", 'n;at;sku\r\n;;B\r\n1;2026-01-01T10:00:00;"A"\r\n')
+    inbox.write("alike.csv", "sku,n,at\nE,3,\nF,4,\n")
+
+    assert job.run().details["files"]["held"] == 2
+    assert job.rows("sku") == [(sku,) for sku in "ABCDEF"]
 
 
 def test_files_with_only_a_header_are_no_copies_of_each_other(inbox, sales):

@@ -148,6 +148,18 @@ def test_applications_lists_only_compared_documents(client_as):
     assert [(task.name, application.name) for task, application in rows] == [("index", "companies")]
 
 
+def test_applications_takes_no_more_queries_for_more_tasks(client_as, django_assert_max_num_queries):
+    client = client_as("Viewer")
+    with django_assert_max_num_queries(30) as few:
+        client.get(reverse("applications"))
+    count = len(few)
+    loader = {"kind": "loader", "source": "inbox", "documents": ["companies"], "target": "warehouse"}
+    apply(read_text(str({"tasks": [{"name": name, "table_prefix": name, **loader} for name in "abc"]})), None)
+
+    with django_assert_max_num_queries(count):
+        assert len(client.get(reverse("applications")).context["rows"]) == 4
+
+
 def test_options_refuse_another_process_id_and_an_operator_cannot_save_the_sort(client_as):
     client, url = client_as("Operator"), reverse("application_details", args=["index", "companies"])
     assert "set it to 0" in text(client.post(url, {"last_process_id": 9, "initial-last_process_id": 0}))

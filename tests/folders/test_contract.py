@@ -2,6 +2,7 @@
 
 import io
 import os
+import time
 from contextlib import closing
 
 import pytest
@@ -10,6 +11,8 @@ from engine.connectors.folder import FolderSettings
 from engine.connectors.folder.source import FolderSource
 from engine.errors import LoadError
 from engine.formats.read import FileChanged, content_hash
+from engine.tracking.file_reading import seconds_to_settle
+from engine.tracking.files_ledger import Record
 from tests.formats.reading import read_folder
 
 
@@ -68,6 +71,16 @@ def test_a_listed_file_is_described_and_read_alike(folder):
     with folder.open("in/a.bin") as stream:
         assert stream.read() == content
     assert (folder.info("in/b.bin"), folder.info("in")) == (None, None)
+
+
+def test_a_rewrite_of_the_same_size_shows_once_the_file_has_settled(folder):
+    put(folder, "a.csv", b"a\n1\n")
+    [file] = folder.files("*")
+    record = Record(file.path).seen_as(file, b"")
+    # The kernel's file times lag the clock by a few milliseconds.
+    time.sleep(seconds_to_settle(file, 0) + 0.05)
+    put(folder, "a.csv", b"a\n2\n", replace=True)
+    assert not record.describes(*folder.files("*"))
 
 
 def test_a_file_is_replaced_only_on_request(folder):

@@ -9,7 +9,8 @@ import pytest
 
 from engine.errors import LoadError
 from engine.storage.store import open_store
-from tests.folders.test_contract import connect, paths
+from tests.folders.test_contract import connect
+from tests.support.engine import endpoint
 from tests.support.programs import Daemon, free_port, is_listening
 from tests.support.servers import Bucket
 
@@ -44,17 +45,21 @@ from moto.server import main
 
 backend = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
 backend.create_bucket("many", "us-east-1")
-for name in ("in/", "inside.csv", *(f"in/{number:04}.csv" for number in range(2500))):
+for name in ("in/", "inside.csv"):
     backend.put_object("many", name, b"")
+for number in range(2500):
+    backend.put_object("many", f"in/{number:04}.csv", b"n\\n%d\\n" % number)
 main(["-H", "127.0.0.1", "-p", sys.argv[1]])
 """
 
 
-def test_2500_files_are_all_listed(tmp_path):
+def test_2500_files_load_once(loader, tmp_path):
     bucket = Bucket(free_port(), None, "many")
     command = [sys.executable, "-c", FILLED_SERVER, bucket.port]
-    with Daemon(command, tmp_path / "log", lambda: is_listening(bucket.port)), connect(bucket.settings) as folder:
-        assert paths(folder, "in/*") == [f"in/{number:04}.csv" for number in range(2500)]
+    job = loader.job(endpoint("folder", **bucket.settings), files="in/*", load="files", settle_seconds=0)
+    with Daemon(command, tmp_path / "log", lambda: is_listening(bucket.port)):
+        assert [job.run().counts.written for _ in range(2)] == [2500, 0]
+    assert job.rows() == [(number,) for number in range(2500)]
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,10 @@ def test_csv_spectrum_loads_to_its_expected_values(load):
         ("\n\n", "a.csv is empty"),
         ("a\nKöln\n".encode("cp1252"), "a.csv is not utf-8 text, near 'a\\nK\\xf6ln\\n'. Set format.encoding"),
         ("a\n1\n".encode("utf-16-le"), "format.encoding"),
+        ("t,length\ns,m\n1,2.5\n", "a.csv: the row under the header has 's', 'm' above numbers"),
+        ("item,price\n,EUR\npen,2.5\n", "Set format.units_row"),
+        ("a,b,c\nx,1,2\n,,\nSource: SAP,,\n", "a note, from 'Source: SAP' on. Set format.skip_footer to 1"),
+        ("a;b;c\nx;1;2\nSumme;;2,00 €\n;;\nStand: Mai;;\n", "from 'Summe' on. Set format.skip_footer to 2"),
         ("a\nö".encode()[:-1], "format.encoding"),
         (b"PK\x03\x04\x14\x00", "a.csv is a workbook or a zip archive"),
         ('{"a": 1}\n{"a": 2}\n', "a.csv holds JSON"),
@@ -113,6 +117,26 @@ def test_settings_settle_what_the_file_cannot(load):
     assert load("1,Ann\n", format={"header_row": 0}).rows == [{"column_1": 1, "column_2": "Ann"}]
     assert load("a,b\nTotal,1\n", format={"skip_footer": 0}).rows == [{"a": "Total", "b": 1}]
     assert load(CLEAN.encode("utf-16"), format={"encoding": "utf-16"}).rows == ROWS
+
+
+def test_a_units_row_is_left_out_of_the_files_that_have_one(load):
+    files = {"a.csv": "t,length\ns,m\n1,2\n", "b.csv": "t,length\n3,4\n"}
+    assert load(files, format={"units_row": True}).column("t") == [1, 3]
+    assert load(files, format={"units_row": False}).column("t") == ["s", "1", "3"]
+    assert load("item,code,a,b\npen,A17,NA,n/a\nink,2,3,4\n").column("code") == ["A17", "2"]
+
+
+def test_earlier_runs_that_disagree_do_not_settle_a_date(load, refusal):
+    known = None
+    for day in ("13/04/2026", "04/14/2026", "15/04/2026"):
+        known = load(f"day\n{day}\n", known=known).read.learned
+    assert "Set format.date_format" in refusal("day\n04/05/2026\n", known=known)
+
+
+def test_a_type_for_a_misspelled_column_is_warned_of(load):
+    [note] = load("account\n1\n", types={"acount": "text"}).report.notes
+    assert note.warning
+    assert "acount" in note.text
 
 
 def test_columns_without_a_name_are_kept_if_they_have_values(load):

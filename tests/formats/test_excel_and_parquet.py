@@ -66,6 +66,17 @@ def test_odd_cells_arrive_as_they_show(load):
     assert load(workbook(Data=rows), format={"null_values": ["#N/A"]}).column("error") == [2, None, 3, 4]
 
 
+def test_an_error_cell_of_an_opendocument_sheet_is_its_text(load):
+    cell = '<table:table-cell office:value-type="string"{}><text:p>{}</text:p></table:table-cell>'
+    cells = cell.format("", "a"), cell.format(' office:string-value="" calcext:value-type="error"', "#DIV/0!")
+    rows = "".join(f"<table:table-row>{each}</table:table-row>" for each in cells)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
+    assert load({"a.ods": file.getvalue()}).rows == [{"a": "#DIV/0!"}]
+
+
 def test_a_title_and_margins_are_left_out_and_lines_are_the_sheets(load):
     rows = [[], [None, "Sales"], [], [None, "n", "t"], [None, 1, "x"], [], [None, "A17", "y"]]
     outcome = load(workbook(Data=rows), types={"n": "integer"}, max_rejects=1)

@@ -10,6 +10,8 @@ from engine.storage.volume import leaves_root
 MAX_PATH = 1000
 # Windows hides these by an attribute, which other systems do not see.
 _HIDDEN_NAMES = ("thumbs.db", "desktop.ini")
+# Browsers and transfer programs write under these, and rename the file once it is whole.
+_UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
 
 
 def inside(path: str) -> str:
@@ -41,7 +43,9 @@ class Pattern:
     def matches(self, path: str) -> bool:
         # A name such as "report [1].csv" stands for itself too.
         found = path == self._text or self._files.match(path) is not None
-        return found and not is_ignored(path.rpartition("/")[2])
+        if not found or is_ignored(path.rpartition("/")[2]):
+            return False
+        return not path.lower().endswith(_UNFINISHED) or self._text.lower().endswith(_UNFINISHED)
 
     def may_match_below(self, folder: str) -> bool:
         return self._text.startswith(f"{folder}/") or any(each.match(f"{folder}/") for each in self._folders)

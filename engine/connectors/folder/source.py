@@ -44,7 +44,7 @@ class FolderSource:
             entry = self._volume.entry(path)
         except FileNotFoundError:
             return None
-        return None if entry.is_folder else FileInfo(path, entry.size, entry.modified)
+        return None if entry.is_folder else FileInfo(path, entry.size, entry.modified, entry.stamp)
 
     def open(self, path: str) -> IO[bytes]:
         try:
@@ -86,7 +86,7 @@ class FolderSource:
             if entry.is_link:
                 self._volume.confine(path)
             if not entry.is_folder:
-                yield FileInfo(_printable(path), entry.size, entry.modified)
+                yield FileInfo(_printable(path), entry.size, entry.modified, entry.stamp)
             # Following a link to a folder within the root would list its files twice, or for ever.
             elif not (entry.is_link and wanted.is_recursive):
                 yield from self._walk(path, wanted)

@@ -1,6 +1,7 @@
 """A mapping and one job's parameter values, bound into the engine's `Work`."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from engine.document import Document
@@ -15,6 +16,21 @@ TARGET_SETTINGS = ("write", "key")
 _UNKNOWN_POINT = Endpoint(name="", kind="", settings={})
 _STAND_INS = {"text": "", "number": "0", "date": "2000-01-01", "boolean": "false"}
 _INCREMENTAL = {"load", "incremental_keys", "on_change", "on_duplicate", "sort", "deletes", "follow"}
+_SQL_WORDS = re.compile(
+    r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|`[^`]*`|(\$\w*\$).*?\1|(?<![\w$])\$(?P<name>[A-Za-z_]\w*)""", re.DOTALL
+)
+
+
+def with_parameters(sql: str, spell: Callable[[str], str]) -> str:
+    """Each $name outside quotes and comments is given the name that `spell` returns."""
+    return _SQL_WORDS.sub(lambda word: f"${spell(word['name'])}" if word["name"] else word[0], sql)
+
+
+def refuse_parameters(sql: str | None, what: str, field: str) -> None:
+    """For SQL that no value is bound to, where SQLite would read a $name as NULL."""
+    for word in _SQL_WORDS.finditer(sql or ""):
+        if word["name"]:
+            raise Refused(f"{what} cannot use {word[0]}, since only steps read parameters. Write the value.", field)
 
 
 def values_for(mapping: MappingDefinition, *layers: Mapping[str, str]) -> dict[str, str]:
@@ -53,6 +69,7 @@ def bind(
     for name, chosen in (settings or {}).items():
         if stray := spelled(chosen).keys() - settings_of(mapping, name):
             raise Refused(f"The setting {min(stray)} does not apply to a parameter {name}.", "parameter_settings")
+        refuse_parameters(chosen.filter, "A document's filter", "parameter_settings")
     binder = _Binder(mapping, values, catalog, settings or {})
     return Work(
         inputs=tuple(binder.input(alias, reference) for alias, reference in mapping.sources.items()),

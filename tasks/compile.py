@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from engine.document import Document
 from engine.plan import Input, Output, Work
-from tasks.bind import bind, in_full, missing, values_for
+from tasks.bind import bind, in_full, missing, refuse_parameters, values_for
 from tasks.catalog import Catalog
 from tasks.definitions import (
     EVERY,
@@ -101,6 +101,8 @@ class Compiler:
         if job.pre_sql or job.post_sql:
             if (name := output.endpoint.name) and not self._catalog.point(name).connector.runs_sql:
                 raise Refused(f"Pre and post SQL need a database as the target, and {name} is none.", "pre_sql")
+            refuse_parameters(job.pre_sql, "Pre SQL", "pre_sql")
+            refuse_parameters(job.post_sql, "Post SQL", "post_sql")
             output = output.model_copy(update={"pre_sql": job.pre_sql, "post_sql": job.post_sql})
         work = work.model_copy(update={"inputs": (source, *work.inputs[1:]), "output": output})
         enabled = group_enabled and (isinstance(job, MappingTask) or job.enabled)

@@ -11,12 +11,12 @@ from pydantic import BaseModel, Field, model_validator
 from engine.errors import LoadError
 from engine.transform.lineage import sql_of
 from engine.transform.steps import KINDS, Kind, Step
+from tasks.bind import with_parameters
 from tasks.definitions import MappingDefinition, TargetDefinition, spelled
 from tasks.errors import Refused, parse
 from tasks.mapping_editor.controls import SOURCE_FORM, STEP_FORMS, TARGET_FORM, Gap, Rows, StepForm
 
 _UNCHOSEN_TARGET = {"connection_point": "$_target", "table": "_"}
-_QUOTED_OR_PARAMETER = re.compile(r"""--.*|'[^']*'|"[^"]*"|\$\w+""")
 
 
 class Mistake(Refused):
@@ -222,12 +222,12 @@ class Draft(BaseModel):
                 setattr(parameter, key, text.strip().removeprefix("$") if key == "name" else normalize_newlines(text))
         after = [each.name for each in self.parameters]
         names = {
-            f"${old}".casefold(): f"${new}"
+            old.casefold(): new
             for old, new in zip(before, after, strict=True)
             if old != new and new.isidentifier() and after.count(new) == 1
         }
         for row in (row for node in self.nodes for rows in node.values.values() for row in rows):
-            row[:] = [_QUOTED_OR_PARAMETER.sub(lambda use: names.get(use[0].casefold(), use[0]), cell) for cell in row]
+            row[:] = [with_parameters(cell, lambda name: names.get(name.casefold(), name)) for cell in row]
 
     def _insert(self, place: int, kind: str) -> None:
         node = Node.model_validate({"kind": kind})

@@ -9,6 +9,8 @@ from engine.errors import LoadError
 from engine.plan import Endpoint, Input, Output, Work
 from engine.transform.lineage import columns_used, keeps_source_file, key_after
 from engine.transform.rules import check
+from tasks.errors import Refused
+from tests.mappings.conftest import MAPPING
 from tests.mappings.steps import spelled
 
 POINT = Endpoint(name="p", kind="sqlite", settings={})
@@ -83,3 +85,15 @@ def test_only_the_columns_that_the_steps_use_are_needed():
 def test_the_rules_import_neither_duckdb_nor_arrow():
     code = "import sys, engine.transform.rules; print({'duckdb', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_sql_that_no_value_is_bound_to_cannot_name_a_parameter(define):
+    define(MAPPING.replace("connection_point: lake", "connection_point: shop"))
+    task = "tasks:\n- name: t\n  kind: mapping\n  mapping: regional\n  parameters: {region: EU}\n  "
+    define(task + "pre_sql: select '$region', a$b, $f$ $region $f$ -- $region")
+    for setting in (
+        "post_sql: delete from t where r = $region",
+        "parameter_settings: {feed: {filter: r = $region}}",
+    ):
+        with pytest.raises(Refused, match=r"cannot use \$region"):
+            define(task + setting)

@@ -75,8 +75,8 @@ class _Capture:
         table, maker = self._describe()
         if problems := self._problems(table):
             raise refusal(problems)
-        then, survey = Shape.model_validate(position.data["shape"]), self._survey(table, maker)
-        if change := survey.unlogged_change(then, backlog.partitions, self._key(table)):
+        then, survey = Shape.model_validate(position.data["shape"]), Survey(self._slot.log.session, table, maker)
+        if change := survey.unlogged_change(then, backlog.partitions):
             self._report.note(f"{change}, so all rows are read.")
             return None
         shape = survey.shape
@@ -92,7 +92,7 @@ class _Capture:
         return Changes(
             rows=pa.RecordBatchReader.from_batches(maker.schema, self._rows(maker, backlog, wanted)),
             position=lambda: _position(reached, shape),
-            primary_key=self._key(table),
+            primary_key=maker.key,
             retract_all=bool(truncate),
             done=lambda: self._done(reached, backlog.end),
         )
@@ -100,7 +100,7 @@ class _Capture:
     @contextmanager
     def snapshot(self) -> Iterator[Changes]:
         table, maker = self._describe()
-        shape, key = self._survey(table, maker).shape, self._key(table)
+        shape, key = Survey(self._slot.log.session, table, maker).shape, maker.key
         with ExitStack() as stack:
             with self._slot.snapshot(table, self._problems(table)) as (name, place):
                 selected = stack.enter_context(self._source.read(self._document, Selection(), self._report, name))
@@ -124,9 +124,6 @@ class _Capture:
         session = self._slot.log.session
         table = captured_table(session, self._document.table or "")
         return table, RowMaker(table, self._document, self._key(table), session, self._source.session, self._report)
-
-    def _survey(self, table: CapturedTable, maker: RowMaker) -> Survey:
-        return Survey(self._slot.log.session, table, maker.names, [column.name for column in maker.columns])
 
     def _key(self, table: CapturedTable) -> tuple[str, ...]:
         work = self._reading.plan.work

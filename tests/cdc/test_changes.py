@@ -162,6 +162,15 @@ def test_a_column_that_the_log_lacked_for_a_while_keeps_its_values(task, postgre
     assert job.rows() == [(1, "a", 2)]
 
 
+def test_changes_are_never_applied_under_another_key(task, postgres):
+    postgres.execute("CREATE TABLE t (id int, version int, PRIMARY KEY (id, version))")
+    postgres.execute("INSERT INTO t VALUES (1, 1), (1, 2), (2, 1), (3, 1), (4, 1), (5, 1)")
+    job = task.add("t")
+    job.run()
+    narrower = "DELETE FROM t WHERE version = 2; ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id)"
+    assert_read_again(job, postgres, narrower, "The key changed to id")
+
+
 def test_changes_to_enums_and_composites_arrive(task, postgres):
     postgres.execute(
         "CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE size AS ENUM ('big'); CREATE DOMAIN sizes AS size[];"

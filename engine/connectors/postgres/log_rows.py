@@ -50,7 +50,10 @@ class Wanted:
 
 
 class RowMaker:
-    """`session` answers short questions while `lookups` streams values."""
+    """`session` answers short questions while `lookups` streams values.
+
+    `names` are the columns that the document delivers or filters by.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,7 @@ class RowMaker:
         lookups: Session,
         report: Report,
     ) -> None:
-        self._table, self._key, self._filter = table, key, document.filter
+        self._table, self.key, self._filter = table, key, document.filter
         self._session, self._lookups, self._report = session, lookups, report
         self.columns = types.columns_of(document, types.describe(session, table.relation.sql))
         if any(column.name not in table.attributes for column in self.columns):
@@ -84,7 +87,7 @@ class RowMaker:
                 continue
             announced = wire.announced_columns(messages[start].as_py())
             only_inserts = (kinds[chosen] == wire.INSERT).all()
-            if not all(announced.get(name) or (only_inserts and name in announced) for name in self._key):
+            if not all(announced.get(name) or (only_inserts and name in announced) for name in self.key):
                 raise LoadError(
                     "The log holds changes that lack the key, made while the table had another key or replica "
                     "identity. Restart the job from the beginning.",
@@ -117,7 +120,7 @@ class RowMaker:
 
         values = {name: new_values(name) for name in self.names}
         moved = np.zeros(len(old_of_new), bool)
-        for name in self._key:
+        for name in self.key:
             before, after = old[name].text.take(old_of_new), values[name][0]
             moved |= _mask(pc.coalesce(pc.not_equal(before, after), pc.xor(before.is_null(), after.is_null())))
         removes = has_old.copy()
@@ -129,7 +132,7 @@ class RowMaker:
         columns, unknown = {}, {}
         for name, (text, missing) in values.items():
             columns[name] = text.take(from_new) if deleted.any() else text
-            if name in self._key:
+            if name in self.key:
                 columns[name] = pc.coalesce(columns[name], old[name].text.take(from_old))
             if missing.any():
                 unknown[name] = missing[new_place[message]] & ~deleted
@@ -152,7 +155,7 @@ class RowMaker:
         if not printed.unknown:
             yield printed.text, printed.deleted
             return
-        last = last_of_each(digest_rows(printed.text, self._key))
+        last = last_of_each(digest_rows(printed.text, self.key))
         lacking = last & np.logical_or.reduce(list(printed.unknown.values()))
         yield printed.text.filter(last & ~lacking), printed.deleted[last & ~lacking]
         if not lacking.any():
@@ -174,8 +177,8 @@ class RowMaker:
 
         shown = (f"CASE WHEN num_nulls(t.{quote(name)}) = 0 THEN format('%s', t.{quote(name)}) END" for name in names)
         return (
-            f"SELECT k.{_PLACE}, {', '.join(shown)} FROM {self._values(text, list(self._key))} k "
-            f"JOIN {self._table.relation.sql} t ON {' AND '.join(map(same, self._key))}"
+            f"SELECT k.{_PLACE}, {', '.join(shown)} FROM {self._values(text, list(self.key))} k "
+            f"JOIN {self._table.relation.sql} t ON {' AND '.join(map(same, self.key))}"
         )
 
     def _filtered_out(self, text: pa.RecordBatch, deleted: Mask) -> Mask:
@@ -192,7 +195,7 @@ class RowMaker:
 
     def _values(self, text: pa.RecordBatch, names: list[str]) -> str:
         """Those columns as a subquery of typed rows, numbered from 0."""
-        names = names or [self._key[0]]
+        names = names or [self.key[0]]
         lists = (literal(json.dumps(text[name].to_pylist(), ensure_ascii=False)) for name in names)
         typed = (f"v{n}::{self._table.attributes[name].cast} AS {quote(name)}" for n, name in enumerate(names))
         return (
@@ -205,7 +208,7 @@ class RowMaker:
         arrays = []
         for column in self.columns:
             values = text[column.name]
-            if self._filter and column.name not in self._key:
+            if self._filter and column.name not in self.key:
                 # A row that the filter keeps out may hold what no target can.
                 values = pc.if_else(deleted, None, values)
             arrays.append(column.from_printed(values.cast(pa.string())))

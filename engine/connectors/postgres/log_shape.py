@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from pydantic import BaseModel
 
+from engine.connectors.postgres.log_rows import RowMaker
 from engine.connectors.postgres.log_table import CapturedTable
 from engine.connectors.postgres.session import Session
 
@@ -51,16 +52,17 @@ class Shape(BaseModel, defer_build=True):
     """What a position keeps of its table."""
 
     file: int
+    key: list[str]
     columns: dict[str, Column]
     delivered: list[str]
     partitions: dict[int, Partition]
 
 
 class Survey:
-    """A table as it is now. `watched` are the columns that the document delivers or filters by."""
+    """A table as it is now."""
 
-    def __init__(self, session: Session, table: CapturedTable, watched: list[str], delivered: list[str]) -> None:
-        self._table, self._watched = table, watched
+    def __init__(self, session: Session, table: CapturedTable, maker: RowMaker) -> None:
+        self._table, self._watched = table, maker.names
         oid = table.relation.oid
         columns = {
             name: Column(number=each.number, type=each.type, version=each.version)
@@ -72,12 +74,21 @@ class Survey:
         found = session.rows(_PARTITIONS.format(oid=oid))
         partitions = {each: Partition(name=name, link=link, file=file) for each, name, link, file, _ in found}
         self._began_empty = {each for each, *_, began_empty in found if began_empty}
-        self.shape = Shape(file=table.members[0]["file"], columns=columns, delivered=delivered, partitions=partitions)
+        self.shape = Shape(
+            file=table.members[0]["file"],
+            key=sorted(maker.key),
+            columns=columns,
+            delivered=[column.name for column in maker.columns],
+            partitions=partitions,
+        )
 
-    def unlogged_change(self, then: Shape, written: Collection[int], key: Collection[str]) -> str | None:
+    def unlogged_change(self, then: Shape, written: Collection[int]) -> str | None:
         """What has happened that the log cannot repeat. It holds rows of the partitions in `written`."""
-        if column := self._altered_column(then) or next((name for name in self.relabelled(then) if name in key), None):
+        relabelled_key = next((name for name in self.relabelled(then) if name in self.shape.key), None)
+        if column := self._altered_column(then) or relabelled_key:
             return f"The log lacks the values of the new or altered column {column}"
+        if then.key != self.shape.key:
+            return f"The key changed to {', '.join(self.shape.key)}"
         now = self.shape.partitions
         for oid, before in then.partitions.items():
             if oid not in now or now[oid].link != before.link:

@@ -98,7 +98,8 @@ def _order(run: Run, job: JobRun, scratch: Path) -> str:
     # The clock keeps numbers rising even after the control database was restored from a backup.
     receipt = max(time.time_ns() // 1000, stream.issued + 1, (stream.seen or 0) + 1)
     Stream.objects.filter(pk=stream.pk).update(issued=receipt)
-    writers = Stream.objects.filter(writes=job.plan["writes"]).values_list("pk", flat=True)
+    siblings = dict(Stream.objects.filter(writes=job.plan["writes"]).values_list("pk", "address"))
+    siblings.pop(stream.pk, None)
     plan = {
         "work": {**work, "inputs": [opened(each) for each in work["inputs"]], "output": opened(work["output"])},
         "options": job.plan["options"],
@@ -108,7 +109,8 @@ def _order(run: Run, job: JobRun, scratch: Path) -> str:
         "job": job.uid,
         "run": run.number or 0,
         "task": job.plan["task"],
-        "siblings": [each for each in writers if each != stream.pk],
+        "siblings": list(siblings),
+        "shared": job.plan["address"] in siblings.values(),
         "peers": job.plan.get("peers", []),
         "state_url": settings.STATE_URL,
         "scratch": str(scratch),

@@ -11,6 +11,8 @@ from tasks.errors import Refused
 from tasks.secrets import decrypt
 
 logger = logging.getLogger(__name__)
+# Its messages can quote a destination, which is a secret.
+logging.getLogger("apprise").propagate = False
 
 SECONDS = 15
 # The waits before each further try. The first is longer than a send can take, so two senders never overlap.
@@ -35,7 +37,6 @@ def send(channel: Channel, event: str, title: str, body: str) -> str | None:
     """Returns what went wrong, if anything."""
     import apprise  # It loads over a hundred plug-ins.
 
-    logging.getLogger("apprise").propagate = False
     try:
         destination = decrypt(channel.destination)
     except Refused as error:

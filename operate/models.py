@@ -140,6 +140,7 @@ class Stream(models.Model):
     name = models.TextField()
     load = models.CharField(max_length=7, blank=True)
     writes = models.TextField(blank=True, db_index=True, help_text="Kind of target and table. Empty once undefined.")
+    address = models.TextField(blank=True, help_text="The target's URL and the table's full name.")
     issued = models.BigIntegerField(default=0, help_text="The highest receipt number given to an attempt.")
     seen = models.BigIntegerField(null=True, help_text="The last receipt known to be in the target.")
     position = models.JSONField(default=dict)

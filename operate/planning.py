@@ -146,5 +146,6 @@ def _plan(task: Task, request: Request, job: CompiledJob) -> dict[str, Any]:
         "terms": terms,
         "task": task.uid,
         "writes": streams.writes(job.work),
+        "address": streams.address(job.work),
         "ordinary": loads and not request.reprocess_from,
     }

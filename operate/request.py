@@ -2,12 +2,14 @@
 
 from datetime import UTC, datetime
 from typing import Literal, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from engine.plan import Options, Reprocess, Work
 from engine.value import Value
+from tasks.clocks import meanings
+from tasks.definitions import Zone
 
 
 class CannotStart(Exception):
@@ -43,7 +45,7 @@ class Request(Value, frozen=True):
     reprocess_from: datetime | None = Field(None, description="Reprocess the files modified from this time on.")
     reprocess_to: datetime | None = Field(None, description="And up to this time, inclusive.")
     into: str | None = Field(None, description="Reprocess into this table, and leave the stream alone.")
-    zone: str = Field("UTC", description="The time zone of times that name none.")
+    zone: Zone = Field("UTC", description="The time zone of times that name none.")
     last_process_id: int | None = Field(None, description="0 reloads everything that is compared.")
     source_file: str | None = Field(None, description="The file to compare, within the connection point.")
     sort: bool | None = Field(None, description="Deliver differences in key order, or in file order.")
@@ -62,15 +64,6 @@ class Request(Value, frozen=True):
             first = error.errors()[0]
             own = first.get("ctx", {}).get("error")
             raise CannotStart(str(own) if own else f"{first['loc'][0]}: {first['msg']}.") from None
-
-    @field_validator("zone")
-    @classmethod
-    def _zone_exists(cls, zone: str) -> str:
-        try:
-            ZoneInfo(zone)
-        except ZoneInfoNotFoundError, ValueError, OSError:
-            raise ValueError(f"There is no time zone {zone!r}. Give a name such as Europe/Berlin.") from None
-        return zone
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -111,17 +104,16 @@ class Request(Value, frozen=True):
     def _instant(self, time: datetime, field: str) -> datetime:
         if time.tzinfo:
             return time
-        first, second = (time.replace(tzinfo=ZoneInfo(self.zone), fold=fold) for fold in (0, 1))
-        if first.utcoffset() == second.utcoffset():
+        first, *others = meanings(time, ZoneInfo(self.zone))
+        if not others:
             return first.astimezone(UTC)
-        what = "occurs twice" if first.timestamp() < second.timestamp() else "does not exist"
-        # Fixed offsets, since two times in one zone that differ only in `fold` compare as equal.
-        choices = datetime.fromisoformat(first.isoformat()), datetime.fromisoformat(second.isoformat())
+        second = others[0]
+        what = "occurs twice" if first < second else "does not exist"
         raise AmbiguousTime(
             f"{time:%Y-%m-%d %H:%M} {what} in {self.zone}, because the clocks change. "
             f"Say which is meant: {first.isoformat()} or {second.isoformat()}.",
             field,
-            choices,
+            (first, second),
         )
 
     def options_for(self, work: Work) -> Options:

@@ -20,6 +20,11 @@ def writes(work: Work) -> str:
     return f"{work.output.endpoint.kind}/{work.output.table.casefold().rpartition('.')[2]}"
 
 
+def address(work: Work) -> str:
+    """Equal only for what is surely the same table."""
+    return f"{work.output.endpoint.settings.get('url')} {work.output.table.casefold()}"
+
+
 def known_tables(task: Task) -> list[str]:
     """For a task that lists its source's tables, those that it found the last time."""
     if not task.lists_tables:
@@ -46,15 +51,15 @@ def streams_of(task: Task) -> list[tuple[CompiledJob, Stream]]:
 def match(task: Task, jobs: Sequence[CompiledJob]) -> dict[str, Stream]:
     """Make the task's streams agree with these, all of its jobs. Call it within a turn."""
     streams = {stream.key: stream for stream in task.streams.all()}
-    wanted = {job.key: (job.name, job.work.source.document.load, writes(job.work)) for job in jobs}
+    wanted = {job.key: _described(job) for job in jobs}
     for key, stream in streams.items():
-        name, load, table = wanted.get(key, (stream.name, stream.load, ""))
-        if (stream.name, stream.load, stream.writes) != (name, load, table):
-            stream.name, stream.load, stream.writes = name, load, table
-            stream.save(update_fields=["name", "load", "writes"])
+        fields = wanted.get(key, {"writes": ""})
+        if any(getattr(stream, name) != value for name, value in fields.items()):
+            vars(stream).update(fields)
+            stream.save(update_fields=fields)
     new = [
-        Stream(id=_first_id(task, name), task=task, key=key, name=name, load=load, writes=table)
-        for key, (name, load, table) in wanted.items()
+        Stream(id=_first_id(task, fields["name"]), task=task, key=key, **fields)
+        for key, fields in wanted.items()
         if key not in streams
     ]
     taken = set(Stream.objects.filter(pk__in=[stream.pk for stream in new]).values_list("pk", flat=True))
@@ -64,6 +69,11 @@ def match(task: Task, jobs: Sequence[CompiledJob]) -> dict[str, Stream]:
         taken.add(stream.pk)
     Stream.objects.bulk_create(new)
     return streams | {stream.key: stream for stream in new}
+
+
+def _described(job: CompiledJob) -> dict[str, str]:
+    work = job.work
+    return {"name": job.name, "load": work.source.document.load, "writes": writes(work), "address": address(work)}
 
 
 def _first_id(task: Task, job: str) -> str:

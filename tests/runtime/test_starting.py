@@ -5,6 +5,7 @@ from operate.request import AlreadyRunning, CannotStart, Request
 from operate.start import start
 from operate.stop import stop
 from tasks import save
+from tasks.definitions import PointDefinition
 from tasks.errors import InUse
 from tasks.models import AuditEntry
 from tests.runtime.tasks import dynamic, job, loader, single, statuses
@@ -191,3 +192,24 @@ def test_a_run_keeps_no_secret(shop, postgres):
 
     assert postgres.password not in str([*task.runs.values(), *task.runs.get().jobs.values()])
     assert task.runs.get().secrets == ""
+
+
+def test_replacing_a_foreign_table_is_refused_only_where_another_job_surely_writes_it_too(shop, postgres):
+    postgres.execute("create table b (id bigint, v text)")
+    task = shop.define(loader("b"), target={"kind": "postgres", **postgres.settings})
+    elsewhere = {"name": "elsewhere", "kind": "postgres", "url": f"{postgres.url}_other"}
+    save.save_point(PointDefinition.model_validate(elsewhere), None)
+    other = save.change_task(save.copy_task(task, "u", None), None, target="elsewhere")
+    assert shop.run()[0] == 0
+
+    save.change_task(other, None, target="lake")
+
+    assert "Several jobs replace this table" in shop.run()[1]["error"]
+
+
+@pytest.mark.parametrize(
+    ("time", "what"), [("2027-10-31T02:30", "occurs twice"), ("2027-03-28T02:30", "does not exist")]
+)
+def test_a_time_that_a_clock_change_leaves_open_is_asked_about(time, what):
+    with pytest.raises(CannotStart, match=what):
+        Request.of(reprocess_from=time, zone="Europe/Berlin").reprocess()

@@ -1,6 +1,7 @@
 """Casts that lose nothing. A value that would change is reported, never rounded or cut."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +30,8 @@ def type_name(kind: pa.DataType) -> str:
         return f"decimal({kind.precision},{kind.scale})"
     if pa.types.is_timestamp(kind):
         return "timestamp with zone" if kind.tz else "timestamp"
+    if pa.types.is_nested(kind):
+        return str(kind)
     return "text" if is_text(kind) else str(kind).partition("[")[0].replace("date32", "date")
 
 
@@ -115,7 +118,11 @@ def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
     if is_text(source):
         return cast
     if pa.types.is_nested(kind):
-        return cast if cast.cast(source).equals(values) else _where(pc.equal(as_text(cast), as_text(values)), cast)
+        # Nothing can be cast back to a member that has only ever been NULL.
+        with suppress(pa.ArrowNotImplementedError):
+            if cast.cast(source).equals(values):
+                return cast
+        return _where(pc.equal(as_text(cast), as_text(values)), cast)
     return _where(pc.equal(cast.cast(source), values), cast)
 
 

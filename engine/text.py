@@ -20,6 +20,8 @@ def as_text(values: pa.Array) -> pa.Array:
     if is_binary(kind):
         return _each(values, lambda content: "\\x" + content.hex())
     if pa.types.is_nested(kind):
+        if (spelled := _beyond_python_as_text(kind)) != kind:
+            values = values.cast(spelled)
         return _each(values, lambda value: json.dumps(value, ensure_ascii=False, default=_json_text))
     if pa.types.is_duration(kind):
         return pc.binary_join_element_wise(values.view(pa.int64()).cast(pa.string()), kind.unit, " ")
@@ -34,6 +36,19 @@ def is_text(kind: pa.DataType) -> bool:
 
 def is_binary(kind: pa.DataType) -> bool:
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
+
+
+def _beyond_python_as_text(kind: pa.DataType) -> pa.DataType:
+    """Python's own types hold neither nanoseconds nor every year."""
+    if pa.types.is_date(kind) or getattr(kind, "unit", None) == "ns":
+        return pa.string()
+    members = [kind.field(place) for place in range(kind.num_fields)]
+    spelled = [field.with_type(_beyond_python_as_text(field.type)) for field in members]
+    if spelled == members:
+        return kind
+    if pa.types.is_map(kind):
+        return pa.map_(*spelled[0].type)
+    return pa.struct(spelled) if pa.types.is_struct(kind) else pa.list_(spelled[0])
 
 
 def _each(values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:

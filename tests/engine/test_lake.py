@@ -1,15 +1,19 @@
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from engine import inspect
 from engine.connectors.lake import care, staging
+from engine.errors import LoadError
 from tests.support.engine import endpoint
 
 
@@ -17,10 +21,13 @@ from tests.support.engine import endpoint
 def lake(request, loader):
     if request.param == "local":
         return loader.lake
-    settings = request.getfixturevalue("s3").settings
-    return endpoint(
-        "lake", settings.pop("url") + "/a lake", secrets={"secret_key": settings.pop("secret_key")}, **settings
-    )
+    return on_s3(request.getfixturevalue("s3").settings)
+
+
+def on_s3(settings):
+    settings = dict(settings)
+    url, secrets = settings.pop("url") + "/a lake", {"secret_key": settings.pop("secret_key")}
+    return endpoint("lake", url, secrets=secrets, **settings)
 
 
 def test_other_readers_see_the_values_and_prune_by_the_statistics(loader):
@@ -40,7 +47,7 @@ def test_other_readers_see_the_values_and_prune_by_the_statistics(loader):
     loader.job(loader.lake, table="theirs", into="ours").run()
     table = DeltaTable(loader.home / "lake" / "ours")
 
-    assert table.to_pyarrow_table(columns=rows.schema.names).to_pylist() == rows.to_pylist()
+    assert pa.table(table.scan(rows.schema.names)).to_pylist() == rows.to_pylist()
     assert pa.table(table.scan(["id"], "local > '2020-01-01 00:00:00.9999'"))["id"].to_pylist() == [2**63 - 1]
     assert table.file_uris(file_pruning_predicate="id < 1") == []
 
@@ -68,9 +75,15 @@ def test_a_partitioned_table_of_someone_else_is_loaded_as_it_is(loader, shop):
     job = loader.job(shop.endpoint, table="orders", write="upsert")
     job.run()
 
-    table = DeltaTable(loader.home / "lake" / "orders").to_pyarrow_table().sort_by("id")
+    table = pa.table(DeltaTable(loader.home / "lake" / "orders").scan())
     assert table.schema.names == ["id", "item", "version"]
-    assert table["item"].to_pylist() == ["kettle", "lamp", "rug", "a b/%", None]
+    assert {row["id"]: row["item"] for row in table.to_pylist()} == {
+        1: "kettle",
+        2: "lamp",
+        3: "rug",
+        8: "a b/%",
+        9: None,
+    }
     job.run(action="undo")
     assert job.rows() == [(1, "a b/%", 0), (8, "a b/%", 0), (9, None, 0)]
 
@@ -151,3 +164,95 @@ def test_vacuum_takes_old_leftovers_and_spares_what_undo_needs(loader, shop, mon
     assert [path.name for path in folder.glob("part-*")] == ["part-being-staged.parquet"]
     job.run(action="undo")
     assert len(job.rows()) == 3
+
+
+def test_a_retention_beyond_a_week_is_told_to_delta(loader, shop):
+    job = loader.job(shop.endpoint, endpoint("lake", loader.home / "lake", retention_days=40), table="orders")
+    job.run(), job.run(), job.run(action="undo")
+
+    known = DeltaTable(loader.home / "lake" / "orders").metadata().configuration
+    assert known["delta.deletedFileRetentionDuration"] == known["delta.logRetentionDuration"] == "interval 40 days"
+
+
+def test_a_file_that_another_tool_wrote_is_widened_too(loader, shop):
+    job = loader.job(shop.endpoint, table="orders", load="keys", incremental_keys=["id"])
+    for version in ("4", "'fifth'"):
+        job.run()
+        DeltaTable(loader.home / "lake" / "orders").optimize.compact()
+        shop.execute(f"insert into orders (version) values ({version})")
+    job.run()
+
+    files = DeltaTable(loader.home / "lake" / "orders").file_uris()
+    assert {pq.read_schema(each).field("version").type for each in files} == {pa.string()}
+
+
+def test_nested_values_arrive_equal_and_a_struct_may_grow(loader, tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    job = loader.job(endpoint("folder", inbox), files="*.parquet", load="files", settle_seconds=0)
+    first = {
+        "id": [1],
+        "point": [{"x": 1, "label": None}],
+        "none": [[]],
+        "tags": pa.ListArray.from_arrays([0, 1], pa.array(["a"]).dictionary_encode()),
+        "times": pa.array([[("start", 1001)]], pa.map_(pa.string(), pa.time64("ns"))),
+    }
+    pq.write_table(pa.table(first), inbox / "a.parquet")
+    job.run()
+    pq.write_table(pa.table(first | {"id": [2], "point": [{"y": 3, "x": 2}]}), inbox / "b.parquet")
+    job.run()
+
+    rest = ([], ["a"], '[["start", "00:00:00.000001001"]]')
+    assert job.rows() == [(1, {"x": 1, "label": None, "y": None}, *rest), (2, {"x": 2, "label": None, "y": 3}, *rest)]
+
+
+def test_names_that_mean_something_in_a_url_stay_apart_on_s3(loader, shop, s3):
+    lake, names = on_s3(s3.settings), ["a b", "a#1", "a%20b", "a?2"]
+    for name in names:
+        loader.job(shop.endpoint, lake, table="orders", into=name).run()
+
+    assert [table.name for table in inspect.tables(lake)] == names
+    assert loader.job(lake, table="a%20b").run().counts.written == 3
+
+
+def test_a_connection_to_s3_cut_in_mid_transfer_commits_nothing(loader, sqlite_file, s3, proxy):
+    wire = proxy(s3, cut_after=100_000)
+    query = """with recursive n(i) as (select 1 union all select i + 1 from n where i < 5000)
+               select i, hex(randomblob(40)) as noise from n"""
+    writes = loader.job(sqlite_file.endpoint, on_s3(wire.settings), query=query)
+    reads = loader.job(on_s3(wire.settings), table="rows")
+    for job in (writes, reads):
+        wire.cut_after = 100_000
+        failed = job.fail()
+        assert (failed.transient, "the connection to it broke" in failed.error) == (True, True)
+        wire.cut_after = None
+        assert inspect.written_table(job.work.output.endpoint, "rows") is None
+        job.run()
+
+    assert len(reads.rows()) == 5000
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "said", "transient"),
+    [
+        (403, "InvalidAccessKeyId", "Check the keys", False),
+        (400, "ExpiredToken", "Check the keys", False),
+        (404, "NoSuchBucket", "no such bucket", False),
+        (503, "SlowDown", "is busy", True),
+    ],
+)
+def test_a_store_that_refuses_is_explained(status, code, said, transient):
+    class Refusal(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status), self.end_headers()
+            self.wfile.write(f"<Error><Code>{code}</Code></Error>".encode())
+
+    with HTTPServer(("127.0.0.1", 0), Refusal) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        settings = {"endpoint": f"http://127.0.0.1:{server.server_port}", "access_key": "key", "secret_key": "wrong"}
+        try:
+            with pytest.raises(LoadError, match=said) as raised:
+                inspect.check(on_s3({"url": "s3://bucket", **settings}))
+        finally:
+            server.shutdown()
+
+    assert raised.value.transient == transient

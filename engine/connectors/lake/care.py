@@ -12,7 +12,6 @@ from engine.connectors.lake.place import Place, explained
 from engine.connectors.lake.rewrite import Action, removal
 from engine.connectors.lake.staging import SMALL, Staging, in_files
 from engine.connectors.lake.types import schema_of
-from engine.errors import LoadError, Stopped
 from engine.report import Report
 
 CHECKPOINT_VERSIONS = 10
@@ -21,16 +20,27 @@ VACUUM_SECONDS = 24 * 3600
 
 # Delta's readers and its vacuum leave names with an underscore alone.
 _LAST_VACUUM = "_loaderui_vacuum"
+_RETENTIONS = {"delta.deletedFileRetentionDuration": 7, "delta.logRetentionDuration": 30}
 
 
 def look_after(table: DeltaTable, place: Place, report: Report) -> None:
     """`table` is as it was before a load. That is committed, so nothing here may fail it: the next one tries again."""
     try:
         with explained(place.subject):
+            _keep_history(table, place)
             _compact(table, place, report)
             _vacuum(table, place, report)
-    except (LoadError, Stopped) as error:
+    except Exception as error:
         report.log(f"Upkeep of the table was put off. {error}")
+
+
+def _keep_history(table: DeltaTable, place: Place) -> None:
+    """Delta would forget after a week that a file was replaced, and a vacuum then takes it for a leftover."""
+    days, known = place.settings.retention_days, table.metadata().configuration
+    wanted = {name: f"interval {days} days" for name, usual in _RETENTIONS.items() if days > usual}
+    if not wanted.items() <= known.items():
+        table.update_incremental()
+        table.alter.set_table_properties(wanted)
 
 
 def _compact(table: DeltaTable, place: Place, report: Report) -> None:

@@ -72,9 +72,9 @@ class Part:
             first = metadata.row_group(0)
             chunks = [first.column(index) for index in range(first.num_columns)]
             texts = {field.name for field in schema if encoded and is_text(field.type)}
-            coded = [
-                each.path_in_schema for each in chunks if each.has_dictionary_page and each.path_in_schema in texts
-            ]
+            # A column that is only now becoming text still has to be cast.
+            chunks = [each for each in chunks if each.has_dictionary_page and each.physical_type == "BYTE_ARRAY"]
+            coded = [each.path_in_schema for each in chunks if each.path_in_schema in texts]
             parquet = pq.ParquetFile(file, metadata=metadata, read_dictionary=coded, coerce_int96_timestamp_unit="us")
             stored = parquet.schema_arrow.names
             # By name, Arrow would take the dot in a column's name for a path into a struct.

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote
 
 import pyarrow.fs as pafs
 from deltalake import DeltaTable
@@ -23,12 +24,23 @@ LOG = "_delta_log"
 # A writer that was paused while it held the turn must not hold up the others for ever. Commits are safe without it.
 TURN_SECONDS = 60
 
-_PASSING = re.compile(
-    r"error sending request|timed out|connection (closed|reset|refused)|body|SlowDown|\b(429|50[0234])\b|No space left",
-    re.IGNORECASE,
-)
-_REFUSED = re.compile(
-    r"\b40[13]\b|AccessDenied|InvalidAccessKeyId|SignatureDoesNotMatch|lacked the necessary privileges"
+# The library's errors differ only in their text, which also holds paths and durations such as 403.5ms.
+_CAUSES = (
+    (
+        r"403 Forbidden|401 Unauthorized|lacked the necessary privileges|<Code>(ExpiredToken|InvalidToken)",
+        "the store refused access. Check the keys and what they may do.",
+        False,
+    ),
+    (r"NoSuchBucket|File not found: .*_delta_log/$", "there is no such bucket.", False),
+    (r"redirect without LOCATION|AuthorizationHeaderMalformed", "the bucket is in another region. Set region.", False),
+    (r"status code:? (429|50[0234])|<Code>(SlowDown|RequestTimeout)", "the store is busy or out of order.", True),
+    (
+        r"error sending request|timed out|connection (closed|reset|refused)|response body",
+        "the store could not be reached, or the connection to it broke.",
+        True,
+    ),
+    (r"No space left", "the disk is full.", True),
+    (r"table is append-only", "it is append-only, so no row can be replaced. Use write: append.", False),
 )
 # The job itself is retried, with a longer pause, so the client need not hide an outage for minutes.
 _RETRIES = {"max_retries": "2", "retry_timeout": "20s"}
@@ -40,14 +52,11 @@ def explained(subject: str) -> Iterator[None]:
         yield
     except (DeltaError, OSError) as error:
         said = " ".join(re.sub(r"\x1b\[[\d;]*m|↳", "", str(error)).split())
-        if _REFUSED.search(said):
-            raise LoadError(f"{subject}: the store refused access. Check the keys and what they may do.") from error
-        if "NoSuchBucket" in said:
-            raise LoadError(f"{subject}: there is no such bucket.") from error
+        for pattern, cause, transient in _CAUSES:
+            if re.search(pattern, said, re.IGNORECASE):
+                raise LoadError(f"{subject}: {cause}", transient=transient) from error
         # Another writer's vacuum can remove a file of the version being read.
-        raise LoadError(
-            f"{subject}: {said}", transient=isinstance(error, FileNotFoundError) or bool(_PASSING.search(said))
-        ) from error
+        raise LoadError(f"{subject}: {said}", transient=isinstance(error, FileNotFoundError)) from error
 
 
 class Place:
@@ -61,7 +70,7 @@ class Place:
         self.options = settings.storage_options() | _RETRIES if settings.is_s3 else {}
         self.folder: Path | None = None
         if settings.is_s3:
-            self.uri = f"{settings.url.rstrip('/')}/{name}"
+            self.uri = quote(f"{settings.url.rstrip('/')}/{name}", safe="/:")
         else:
             LocalVolume(settings.url).confine(name)
             self.folder = local_path(settings.url).resolve() / name

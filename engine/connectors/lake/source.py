@@ -35,6 +35,9 @@ class LakeSource:
                 if not os.access(nearest, os.W_OK):
                     raise LoadError(f"{lake.folder} does not exist, and LoaderUI may not create it in {nearest}.")
                 return "The folder does not exist yet. The first load creates it."
+        else:
+            # To a listing, a missing bucket looks like an empty one.
+            lake.open()
         count = len(lake.folders())
         return f"The lake has {count:,} table{'' if count == 1 else 's'}."
 
@@ -68,8 +71,9 @@ class LakeSource:
 def _scan(table: DeltaTable, place: Place, schema: pa.Schema, floors: Mapping[str, Floor]) -> Iterator[pa.RecordBatch]:
     with explained(place.subject):
         try:
-            for batch in table.scan(schema.names, _at_or_past(schema, floors)):
-                yield pa.record_batch(batch).select(schema.names).cast(schema)
+            # The library's own reader would hold up every other thread while it waits.
+            for batch in pa.RecordBatchReader.from_stream(table.scan(schema.names, _at_or_past(schema, floors))):
+                yield batch.select(schema.names).cast(schema)
         # Once rows flow, the library's errors lose their class.
         except Exception as error:
             raise OSError(str(error)) from error

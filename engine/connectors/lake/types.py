@@ -22,6 +22,8 @@ def schema_of(table: DeltaTable) -> pa.Schema:
 def stored_type(kind: pa.DataType) -> pa.DataType | None:
     """None if Delta has no type that holds the values."""
     types = pa.types
+    if types.is_dictionary(kind):
+        return stored_type(kind.value_type)
     if kind in _WIDER:
         return _WIDER[kind]
     if types.is_signed_integer(kind) or types.is_floating(kind) or kind in (pa.bool_(), pa.date32()):

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from engine import marks
-from engine.casts import can_cast, is_exact_number, is_number, type_name
+from engine.casts import can_cast, fit, is_exact_number, is_number, type_name
 from engine.errors import LoadError, Question
 from engine.names import match_name
-from engine.report import Report
-from engine.target import HAS_DEFAULT, Table, is_own
+from engine.target import HAS_DEFAULT, Rows, Table, is_own
 from engine.text import is_binary, is_text
 
 MAX_PRECISION = 38
@@ -23,13 +22,19 @@ class Layout:
     fields: dict[str, pa.Field]
     changes: tuple[str, ...] = ()
 
+    def retypes(self, before: pa.Schema) -> bool:
+        return any(self.schema.field(field.name).type != field.type for field in before)
+
     @property
     def delivered(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields.values() if field.name != marks.SOURCE_FILE)
 
 
-def lay_out(incoming: pa.Schema, table: Table, *, retype: bool = False) -> Layout:
-    """With `retype`, no row of the table survives the load, so any type may change."""
+def lay_out(incoming: pa.Schema, table: Table, *, retype: bool = False, untyped: tuple[str, ...] = ()) -> Layout:
+    """With `retype`, no row of the table survives the load, so any type may change.
+
+    The `untyped` columns are text only because they have had no value to tell their type by.
+    """
     columns = [field for field in incoming if field.name not in (marks.RECORD, marks.DELETED)]
     _refuse_twins([field.name for field in columns])
     if table.schema is None:
@@ -43,7 +48,7 @@ def lay_out(incoming: pa.Schema, table: Table, *, retype: bool = False) -> Layou
     fields, changes = {}, []
     for field in columns:
         if name := spelled.get(field.name.casefold()):
-            column = _wide_enough(whole[name], field, table, retype)
+            column = _wide_enough(whole[name], field, table, retype, name in untyped)
             if column.type != whole[name].type:
                 changes.append(f"Column {name} changes from {type_name(whole[name].type)} to {type_name(column.type)}.")
         else:
@@ -53,10 +58,10 @@ def lay_out(incoming: pa.Schema, table: Table, *, retype: bool = False) -> Layou
     return Layout(pa.schema(whole.values()), fields, tuple(changes))
 
 
-def check_dropped(layout: Layout, before: tuple[str, ...], table: Table, settled: set[str], report: Report) -> None:
+def dropped_columns(layout: Layout, before: tuple[str, ...], table: Table, settled: set[str]) -> list[str]:
     """`before` is what the stream delivered last time. `settled` names the new columns known to be no rename."""
     if not layout.fields or table.schema is None:
-        return
+        return []
     existing, delivered = set(table.schema.names), set(layout.delivered)
     dropped = [name for name in before if name in existing and name not in delivered]
     added = [name for name in layout.delivered if name not in existing and name not in settled]
@@ -66,8 +71,7 @@ def check_dropped(layout: Layout, before: tuple[str, ...], table: Table, settled
             f"renames: {{{added[0]}: {dropped[0]}}} on the document; if not, renames: {{{added[0]}: {added[0]}}}.",
             question=Question(kind="rename", subject={"dropped": [*dropped], "added": [*added]}),
         )
-    for name in dropped:
-        report.warn(f"Column {name} is no longer in the source. The table keeps it, and it is NULL from now on.")
+    return dropped
 
 
 def _refuse_twins(names: list[str]) -> None:
@@ -106,16 +110,27 @@ def _existing_columns(columns: list[pa.Field], schema: pa.Schema) -> dict[str, p
     return fields
 
 
-def _wide_enough(column: pa.Field, field: pa.Field, table: Table, retype: bool) -> pa.Field:
+def _wide_enough(column: pa.Field, field: pa.Field, table: Table, retype: bool, untyped: bool) -> pa.Field:
     if pa.types.is_null(field.type) or field.type == column.type:
         return column
     wanted = _new_column(field.with_name(column.name), table)
     kind = wanted.type if retype else _wider(column.type, wanted.type)
+    numbers = is_number(column.type) and is_number(wanted.type)
+    if kind != wanted.type and (untyped or (numbers and kind is None)) and _loses_nothing(column, wanted, table):
+        kind = wanted.type
     if kind is None:
         raise _lossy(column, field)
     if kind == column.type:
         return column
     return wanted if kind == wanted.type else table.store_as(pa.field(column.name, kind))
+
+
+def _loses_nothing(column: pa.Field, wanted: pa.Field, table: Table) -> bool:
+    """Where the types alone cannot tell, the values that the table holds do."""
+    numbers = is_number(column.type) and is_number(wanted.type)
+    with table.read(Rows(), [column.name]) as rows:
+        held = (batch[0] for batch in rows)
+        return all(each.null_count == len(each) or (numbers and not fit(each, wanted)[1]) for each in held)
 
 
 def _lossy(column: pa.Field, field: pa.Field) -> LoadError:
@@ -136,9 +151,19 @@ def _wider(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
     if pa.types.is_list(old) and pa.types.is_list(new):
         item = _wider(old.value_type, new.value_type)
         return item and (old if item == old.value_type else pa.list_(old.value_field.with_type(item)))
+    if pa.types.is_struct(old) and pa.types.is_struct(new):
+        return _wider_struct(old, new)
     if {old, new} == {pa.date32(), pa.timestamp("us")}:
         return pa.timestamp("us")
     return None
+
+
+def _wider_struct(old: pa.StructType, new: pa.StructType) -> pa.DataType | None:
+    members = {field.name: field.type for field in old}
+    for field in new:
+        members[field.name] = _wider(members.get(field.name, field.type), field.type)
+    distinct = len({name.casefold() for name in members}) == len(members)
+    return pa.struct(members) if distinct and all(kind is not None for kind in members.values()) else None
 
 
 def _wider_number(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:

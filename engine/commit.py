@@ -71,8 +71,8 @@ def _matters_without_rows(this: Pass, delivery: Delivery) -> bool:
         delivery.position()
         or delivery.restores
         or write.clear is not None
-        or write.pre_sql
-        or write.post_sql
+        # A job that follows a log makes many passes with nothing to load.
+        or ((write.pre_sql or write.post_sql) and not this.memo.get("committed"))
         or this.footing.accepted
         or (this.plan.options.reset and (this.footing.entry or this.footing.orphaned))
         or (delivery.schema and (table.schema is None or write.schema != table.schema))
@@ -81,7 +81,7 @@ def _matters_without_rows(this: Pass, delivery: Delivery) -> bool:
 
 def _entry(this: Pass, delivery: Delivery, tally: Tally) -> Entry:
     plan, options, write, before = this.plan, this.plan.options, delivery.write, this.footing.entry
-    position = delivery.position() or (None if options.reset or delivery.restores else this.position)
+    position = this.position_after(delivery)
     action = "reset" if options.reset else "reprocess" if options.reprocess else options.action
     committed = Committed(
         receipt=plan.receipt,
@@ -105,11 +105,13 @@ def _entry(this: Pass, delivery: Delivery, tally: Tally) -> Entry:
         position=position,
         fingerprint=fingerprint(plan.work),
         columns=delivery.columns,
+        untyped=delivery.untyped,
         steps=steps_digest(plan.work),
         # Another stream may take over any of this one's keys.
         at_least=min(at_least, 1) if plan.siblings and write.key else at_least,
-        only_added=(write.clear is None and untouched) or not (before or _has_rows(this)),
-        origin=plan.receipt,
+        only_added=(write.clear is None and untouched) or not ((before and before.at_least) or _has_rows(this)),
+        upserts=bool(write.key if delivery.schema else before and before.upserts),
+        origin=(before.origin if before else None) if action == "edit" else plan.receipt,
     )
 
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from engine import marks
 from engine.casts import fit
 from engine.columns import Layout
+from engine.errors import LoadError
 from engine.events import Reject
 from engine.report import Report
 from engine.text import as_text
@@ -38,6 +39,17 @@ def conform(
         for index in sorted(faulty):
             report.reject(_reject(batch.slice(index, 1), *faulty[index]))
         yield result.filter([index not in faulty for index in range(len(batch))]) if faulty else result
+
+
+def in_types(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Rows that the table held before, in today's columns."""
+    columns = []
+    for field in schema:
+        values, faults = fit(batch[field.name] if field.name in batch.schema.names else pa.nulls(len(batch)), field)
+        if faults:
+            raise LoadError(f"Column {field.name} has changed its type and no longer holds its earlier values.")
+        columns.append(values)
+    return pa.record_batch(columns, schema=schema)
 
 
 def _reject(row: pa.RecordBatch, column: str, reason: str) -> Reject:

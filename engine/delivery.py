@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from engine import marks
-from engine.columns import check_dropped, lay_out
+from engine.columns import Layout, dropped_columns, lay_out
 from engine.conform import conform, conformed_schema
 from engine.document import WriteMode
 from engine.flow import flowing
@@ -40,6 +40,10 @@ class Pass:
     def position(self) -> Position | None:
         return self.footing.entry.position if self.footing.entry else None
 
+    def position_after(self, delivery: Delivery) -> Position | None:
+        afresh = self.plan.options.reset or delivery.restores or self.plan.work.source.document.load == "full"
+        return delivery.position() or (None if afresh else self.position)
+
     @property
     def mine(self) -> Rows:
         return rows_of(self.plan.stream, self.table.schema)
@@ -61,6 +65,7 @@ class Delivery:
     write: Write
     position: Callable[[], Position | None]
     columns: tuple[str, ...]
+    untyped: tuple[str, ...] = ()
     mode: WriteMode = "append"
     # What identifies a row, also where the write mode matches nothing.
     key: tuple[str, ...] = ()
@@ -80,16 +85,20 @@ def deliver(this: Pass, reading: Reading) -> Iterator[Delivery]:
     with flowing(reading) as flow:
         changes, entry = flow.changes, this.footing.entry
         mode = write_mode(work, flow.key)
-        clear = to_clear(plan, mode, changes, this.footing, table, report)
-        layout = lay_out(flow.rows.schema, table, retype=clear == Rows())
-        if entry:
-            # Whoever edits the steps or the chosen columns knows what they did.
-            answered = work.source.document.renames.values() if entry.steps == steps_digest(work) else layout.delivered
-            check_dropped(layout, entry.columns, table, set(answered), report)
+        compares = plan.options.action in ("verify", "repair")
+        clear = to_clear(plan, mode, changes, Footing(None) if compares else this.footing, table, report)
+        untyped = entry.untyped if entry else ()
+        alone = clear == Rows(stream=plan.stream) and not (plan.siblings or table.has(Rows(other_than=(plan.stream,))))
+        layout = lay_out(flow.rows.schema, table, retype=alone or clear == Rows(), untyped=untyped)
+        if alone and layout.retypes(table.schema):
+            clear = Rows()
+        if layout.fields:
+            nulls = (field.name for field in flow.rows.schema if pa.types.is_null(field.type))
+            untyped = tuple(layout.fields[name].name for name in nulls)
         key = matched_key(mode, flow.key, layout, table)
-        for change in layout.changes:
-            report.note(change)
-        report.log(f"Writing to {work.output.table} by {mode}{f' on {", ".join(key)}' if key else ''}.")
+        if layout.fields and plan.options.action != "verify":
+            _announce(this, layout)
+            report.log(f"Writing to {work.output.table} by {mode}{f' on {", ".join(key)}' if key else ''}.")
         schema = conformed_schema(flow.rows.schema, layout)
         batches = conform(flow.rows, schema, layout, key, report)
         if key:
@@ -100,13 +109,27 @@ def deliver(this: Pass, reading: Reading) -> Iterator[Delivery]:
             others = tuple(changes.arrival.keys() - set(changes.retract_files))
             batches = unless_later_file_has_key(batches, key, changes.arrival, table, replace(this.mine, files=others))
         identifying = [match_name(name, schema.names) for name in flow.key]
+        around = (work.output.pre_sql, work.output.post_sql) if plan.options.action == "load" else (None, None)
         yield Delivery(
             schema=schema,
             batches=batches,
-            write=Write(layout.schema, plan.receipt, clear, key, work.output.pre_sql, work.output.post_sql),
+            write=Write(layout.schema, plan.receipt, clear, key, *around),
             position=cache(changes.position),
             columns=layout.delivered or (entry.columns if entry else ()),
+            untyped=untyped,
             mode=mode,
             key=key or (() if None in identifying else tuple(filter(None, identifying))),
             done=changes.done,
         )
+
+
+def _announce(this: Pass, layout: Layout) -> None:
+    """Tells how the columns change, and asks where that may be a rename."""
+    work, entry, report = this.plan.work, this.footing.entry, this.report
+    if entry:
+        # Whoever edits the steps or the chosen columns knows what they did.
+        answered = work.source.document.renames.values() if entry.steps == steps_digest(work) else layout.delivered
+        for name in dropped_columns(layout, entry.columns, this.table, set(answered)):
+            report.warn(f"Column {name} is no longer in the source. The table keeps it, and it is NULL from now on.")
+    for change in layout.changes:
+        report.note(change)

@@ -74,6 +74,10 @@ class Difference:
             self.pairs = np.column_stack([self.missing[partner >= 0], self.extra[partner[partner >= 0]]])
             self.missing, self.extra = self.missing[partner < 0], np.setdiff1d(self.extra, self.pairs[:, 1])
 
+    def spare_extra(self) -> None:
+        self.target.odd[self.extra] = False
+        self.extra = self.extra[:0]
+
     def __bool__(self) -> bool:
         return bool(self.source.odd.any() or self.target.odd.any())
 

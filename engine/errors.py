@@ -27,6 +27,11 @@ class LoadError(Exception):
         self.question = question
 
 
+def ask_to_reload(problem: str, *, carry_on: bool) -> LoadError:
+    choices = "Reload, or carry on from the saved position." if carry_on else "Reload it."
+    return LoadError(f"{problem} {choices}", question=Question(kind="reload", subject={"carry_on": carry_on}))
+
+
 class StartOver(Exception):
     """Nothing was committed, and a new pass can succeed: a column proved wider, or another writer came first."""
 

@@ -19,7 +19,7 @@ def preview(this: Pass, delivery: Delivery) -> None:
     for batch in _written(tally.count(delivery.batches, write.key, report)):
         if write.key and table.schema is not None:
             keys.append(digest_rows(batch, write.key))
-    position = delivery.position() or (None if this.plan.options.reset or delivery.restores else this.position)
+    position = this.position_after(delivery)
     changed = count_held(table, Rows(), write.key, keys)
     removed = report.deleted = count_held(table, Rows(), write.key, tally.deleted_keys)
     if write.clear is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xxhash import xxh3_128_hexdigest
 
-from engine.errors import LoadError, Question
+from engine.errors import LoadError, ask_to_reload
 from engine.plan import Plan, Work
 from engine.report import Report
 from engine.state import Drawer, Entry
@@ -69,9 +69,11 @@ def _check(plan: Plan, table: Table, entry: Entry | None, report: Report) -> Foo
     problem = _problem(plan, table, entry)
     if problem is None:
         return Footing(entry)
-    if entry is None or not plan.options.carry_on:
-        choices = "Reload, or carry on from the saved position." if entry else "Reload it."
-        raise LoadError(f"{problem} {choices}", question=Question(kind="reload", subject={"carry_on": bool(entry)}))
+    # One load type cannot read the position of another, and would deliver everything again.
+    if entry is None or "load type" in _changed(plan, entry):
+        raise ask_to_reload(problem, carry_on=False)
+    if not plan.options.carry_on:
+        raise ask_to_reload(problem, carry_on=True)
     report.note(f"{problem} Carrying on from the saved position, as asked.")
     ahead = (table.receipt or 0) > entry.commit.receipt
     return Footing(entry, accepted=True, unknown_after=entry.commit.receipt if ahead else None)
@@ -83,7 +85,7 @@ def _problem(plan: Plan, table: Table, entry: Entry | None) -> str | None:
         return f"Table {name} is ahead: it holds a load that this installation has no record of, as after a restore."
     if entry is None:
         return "The state store has lost this stream's position."
-    if changed := [part for part, digest in fingerprint(plan.work).items() if entry.fingerprint.get(part) != digest]:
+    if changed := _changed(plan, entry):
         return f"The {' and the '.join(changed)} changed since the last load, so the saved position may not hold."
     if entry.position is None:
         return None
@@ -91,17 +93,24 @@ def _problem(plan: Plan, table: Table, entry: Entry | None) -> str | None:
     return happened and f"Table {name} {happened} since the last load."
 
 
+def _changed(plan: Plan, entry: Entry) -> list[str]:
+    if entry.origin is None and entry.position is None:
+        return []
+    return [part for part, digest in fingerprint(plan.work).items() if entry.fingerprint.get(part) != digest]
+
+
 def _disturbance(plan: Plan, table: Table, entry: Entry) -> str | None:
     if table.schema is None:
         return "was dropped"
     if table.receipt != entry.commit.receipt:
         return "was restored from a backup or created again"
-    return table.disturbance() or ("was emptied" if entry.at_least and not _has_rows(plan, table) else None)
+    emptied = entry.at_least and not _has_rows(plan, table, upserts=entry.upserts)
+    return table.disturbance() or ("was emptied" if emptied else None)
 
 
-def _has_rows(plan: Plan, table: Table) -> bool:
+def _has_rows(plan: Plan, table: Table, *, upserts: bool = True) -> bool:
     if table.schema is None:
         return False
     # Other streams may have taken over every key of this one.
-    mine = is_own(table.schema) and not plan.siblings
+    mine = is_own(table.schema) and not (plan.siblings and upserts)
     return table.has(Rows(stream=plan.stream) if mine else Rows())

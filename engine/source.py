@@ -99,6 +99,8 @@ class FileInfo:
     path: str
     size: int
     modified: int
+    # Changes whenever the file is written, even if size and time stay. Empty where the storage has no such thing.
+    stamp: str = ""
 
 
 class Folder(Connected, Protocol):

@@ -32,10 +32,12 @@ class Entry(Value, frozen=True):
     position: Position | None
     fingerprint: dict[str, str]
     columns: tuple[str, ...] = Field((), description="The columns that the stream delivers.")
+    untyped: tuple[str, ...] = Field((), description="Those of them that have had no value to tell their type by.")
     steps: str = Field("", description="A digest of the steps that made those columns.")
     at_least: int = Field(0, description="The stream has left at least this many rows in the table.")
+    upserts: bool = Field(False, description="Its rows are matched by key, so other streams may take them all over.")
     only_added: bool = Field(False, description="The commit changed and removed no earlier row.")
-    origin: int | None = Field(None, description="The commit that made this state. An undo repeats an older one.")
+    origin: int | None = Field(None, description="The load that an undo of this state would take back.")
 
 
 @dataclass(frozen=True)

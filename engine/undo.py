@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from engine import marks
-from engine.casts import fit
+from engine.conform import in_types
 from engine.delivery import Delivery, Pass
 from engine.errors import LoadError
 from engine.state import Entry
@@ -44,7 +44,7 @@ def undoing(this: Pass) -> Iterator[Delivery]:
     elif isinstance(table, Versioned):
         with table.before(origin) as rows:
             schema = pa.schema([table.schema.field(name) for name in rows.schema.names if name != marks.STREAM_ID])
-            batches = (_as_today(batch, schema) for batch in rows)
+            batches = (in_types(batch, schema) for batch in rows)
             yield replace(nothing, schema=schema, batches=batches, write=replace(nothing.write, clear=this.mine))
     elif load.only_added:
         raise LoadError(
@@ -61,13 +61,3 @@ def _kept(this: Pass, receipt: int) -> Entry:
     if (entry := this.drawer.entry(receipt)) is None:
         raise LoadError("The state before that load is no longer kept, so it cannot be undone.")
     return entry
-
-
-def _as_today(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    columns = []
-    for field in schema:
-        values, faults = fit(batch[field.name], field)
-        if faults:
-            raise LoadError(f"Column {field.name} has changed its type and no longer holds its earlier values.")
-        columns.append(values)
-    return pa.record_batch(columns, schema=schema)

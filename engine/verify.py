@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from engine import marks
+from engine.conform import in_types
 from engine.delivery import Delivery, Pass, deliver
 from engine.difference import Difference, spool_and_digest
 from engine.digests import Multiset
 from engine.errors import LoadError
 from engine.guard import guard_deletes
-from engine.settle import Footing
 from engine.spool import Spool
 from engine.target import Rows, is_own
 from engine.transform.lineage import sql_of
@@ -31,11 +32,15 @@ def verify(this: Pass) -> None:
 def repairing(this: Pass) -> Iterator[Delivery]:
     """The position moves too, so that the next run does not deliver the repaired rows again."""
     with _compared(this) as (whole, difference):
-        nothing = replace(whole, batches=(), write=replace(whole.write, clear=None, pre_sql=None, post_sql=None))
+        nothing = replace(whole, batches=(), write=replace(whole.write, clear=None))
         if not difference:
             this.report.note("The target equals its source, so there is nothing to repair.")
             yield replace(nothing, position=lambda: None)
             return
+        # A row that seems extra may be the earlier version of one that was rejected.
+        if this.report.rejects and len(difference.extra):
+            this.report.warn("No row was deleted, since a rejected row may be one of those that seem to be gone.")
+            difference.spare_extra()
         if not this.plan.options.approve:
             guard_deletes(len(difference.extra), difference.target.rows.rows)
         this.report.note(f"Repair of {difference}.")
@@ -46,8 +51,24 @@ def repairing(this: Pass) -> Iterator[Delivery]:
             schema = pa.schema([*whole.schema, pa.field(marks.DELETED, pa.bool_())])
             yield replace(repair, schema=schema, batches=_by_key(difference, whole.write.key, schema))
         else:
-            # Without a key to address a row by, the stream's rows are written afresh.
-            yield replace(repair, batches=source.rows, write=replace(repair.write, clear=_compared_rows(this, whole)))
+            yield _afresh(this, repair, difference)
+
+
+def _afresh(this: Pass, repair: Delivery, difference: Difference) -> Delivery:
+    """Without a key to address a row by, the stream's rows are written again, the right ones just as they were."""
+    source, target, schema = difference.source, difference.target, repair.schema
+    write = replace(repair.write, clear=_compared_rows(this, repair))
+    if repair.mode == "replace" and not this.report.rejects:
+        return replace(repair, batches=source.rows, write=write)
+    if unread := [field for field in write.schema if field.name not in (*schema.names, *marks.STORED)]:
+        if not is_own(write.schema):
+            raise LoadError(
+                f"With no key to match, a repair writes every row again, and would lose column {unread[0].name}, "
+                "which the source lacks. Set primary_key and write: upsert."
+            )
+        schema = pa.schema([*schema, *unread])
+    batches = chain(target.where(~target.odd), source.where(source.odd))
+    return replace(repair, schema=schema, batches=(in_types(batch, schema) for batch in batches), write=write)
 
 
 @contextmanager
@@ -59,20 +80,24 @@ def _compared(this: Pass) -> Iterator[tuple[Delivery, Difference]]:
     if document.load == "cdc":
         reading = replace(reading, document=document.model_copy(update={"load": "full"}))
     with (
-        deliver(replace(this, footing=Footing(None)), reading) as whole,
+        deliver(this, reading) as whole,
         Spool(plan.scratch) as source,
         Spool(plan.scratch) as target,
     ):
         if reason := _meaningless(this, whole):
             raise LoadError(f"A comparison has no meaning here: {reason}.")
         whole = replace(whole, schema=pa.schema([field for field in whole.schema if field.name != marks.DELETED]))
-        columns = [name for name in whole.schema.names if name != marks.SOURCE_FILE] or marks.others(table.schema.names)
+        # Only the ledger relies on which file a row came from.
+        columns = whole.schema.names if document.load == "files" else marks.others(whole.schema.names)
+        columns = columns or marks.others(table.schema.names)
+        rewrites = plan.options.action == "repair" and not whole.write.key
+        held = [name for name in table.schema.names if rewrites or name in columns] or table.schema.names[:1]
         theirs = spool_and_digest(
             (batch.select(whole.schema.names) for batch in whole.batches), source, columns, report
         )
         # Reading again from the start may find something that starts the pass over.
         whole.position()
-        with table.read(_compared_rows(this, whole), [name for name in columns if name in table.schema.names]) as rows:
+        with table.read(_compared_rows(this, whole), held) as rows:
             ours = spool_and_digest(rows, target, columns, report)
         difference = Difference(source, theirs, target, ours, whole.key)
         del theirs, ours
@@ -92,7 +117,7 @@ def _meaningless(this: Pass, whole: Delivery) -> str | None:
         return None
     if document.load == "full":
         return "each run appends the whole source again"
-    if document.load == "compare" or (document.load == "keys" and whole.key):
+    if document.load in ("compare", "cdc") or (document.load == "keys" and whole.key):
         return "the target keeps every version of a row, and the source only the latest"
     if document.on_change == "add":
         return "the target keeps every delivery of a file, and the folder only the latest"

@@ -102,10 +102,14 @@ class KeyWindow:
         with suppress(ValueError, ArithmeticError):
             if not is_number(self.kind):
                 return self._as_column(_plain(datetime.fromisoformat(text.strip())))
-            if (number := Decimal(text)).is_finite():
+            if (number := Decimal(text)).is_finite() and abs(number) < self._limit:
                 return int(number) if number == int(number) else number
-        example = "a number" if is_number(self.kind) else "a time such as 2027-01-31 08:00"
+        example = "a number that it can hold" if is_number(self.kind) else "a time such as 2027-01-31 08:00"
         raise LoadError(f"{text!r} is no value for {self.name}. Give {example}.")
+
+    @property
+    def _limit(self) -> int:
+        return 2**63 if pa.types.is_signed_integer(self.kind) else 10**38
 
     def _as_column(self, value: Floor) -> Floor:
         if isinstance(value, datetime) and pa.types.is_date(self.kind):

@@ -7,15 +7,18 @@ and late commits are neither lost nor doubled. With several keys, a row is read 
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from functools import reduce
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine import digests, marks
-from engine.casts import is_exact_number
+from engine.casts import is_exact_number, is_number, type_name
 from engine.digests import Digests, Multiset, digest_rows
-from engine.errors import LoadError
+from engine.document import Document
+from engine.errors import LoadError, ask_to_reload
 from engine.names import match_name, require_names
 from engine.pool import connected
 from engine.source import Floor, Selected, Selection
@@ -27,6 +30,11 @@ from engine.tracking.tracker import Changes, Reading, no_rows
 # Most rows leave the window as the keys rise, so digesting waits until this much is held.
 HELD_BYTES = 32 << 20
 
+_TIED = (
+    "A column was dropped or changed its type, and with no primary key, new rows cannot be told from loaded ones that "
+    "have the same incremental value. Carrying on takes those that the source gives last for the new ones."
+)
+
 
 @contextmanager
 def track(reading: Reading) -> Iterator[Changes]:
@@ -34,19 +42,18 @@ def track(reading: Reading) -> Iterator[Changes]:
         yield Changes(rows=no_rows(), position=lambda: _edited(reading))
         return
     position = _edited(reading) if reading.plan.options.action == "edit" else reading.position
-    saved = position.data if position and "keys" in position.data else {}
-    floors = {
-        name: parse(saved.get("keys", {}).get(name, {}).get("floor")) for name in reading.document.incremental_keys
-    }
+    saved = _saved_keys(reading.document, position)
+    floors = {name: parse(each.get("floor")) for name, each in saved.items()}
     bounded = {name: floor for name, floor in floors.items() if floor is not None}
     # A key that has had no value yet has no floor, so every row with one is new.
-    selection = Selection(floors=bounded if len(bounded) == len(floors) else {}, types=_saved_schema(position))
+    types = _saved_schema(position or (None if reading.plan.options.reset else reading.discarded))
+    selection = Selection(floors=bounded if len(bounded) == len(floors) else {}, types=types)
     with (
         connected("source", reading.endpoint) as source,
         source.read(reading.document, selection, reading.report) as selected,
     ):
         reading.report.expected = None if selection.floors else selected.estimate
-        window = _Window(reading, selected, position if saved else None, list(floors.values()))
+        window = _Window(reading, selected, position, list(floors.values()))
         yield Changes(
             rows=pa.RecordBatchReader.from_batches(selected.rows.schema, window.new_rows()),
             position=window.position,
@@ -61,13 +68,19 @@ class _Window:
     ) -> None:
         self._reading, self._selected, self._before, self._floors = reading, selected, position, floors
         schema, wanted = selected.rows.schema, reading.document.incremental_keys
-        saved = position.data["keys"] if position else {}
+        saved = _saved_keys(reading.document, position)
         self._keys = [
-            KeyWindow(name, schema.field(name).type, parse(saved.get(key, {}).get("value")), floor)
+            KeyWindow(name, schema.field(name).type, parse(saved[key].get("value")), floor)
             for key, name, floor in zip(
                 wanted, require_names(wanted, schema.names, "incremental key"), floors, strict=True
             )
         ]
+        for key in self._keys:
+            if key.floor is not None and isinstance(key.floor, date) == is_number(key.kind):
+                problem = (
+                    f"The incremental key {key.name} is now {type_name(key.kind)}, so its saved value says nothing."
+                )
+                raise ask_to_reload(problem, carry_on=False)
         self._columns = _digested_columns(schema)
         self._held: list[pa.RecordBatch] = []
         self._digested: list[tuple[Digests, Digests, list[pa.Array]]] = []
@@ -86,7 +99,10 @@ class _Window:
             else:
                 current, identities = self._digest(batch)
                 known = current if columns == self._columns else digest_rows(batch, columns) if columns else identities
-                batch = batch.filter(~delivered.take(known))
+                new = ~delivered.take(known)
+                if not columns and not self._reading.plan.options.carry_on and (delivered.find(known[new]) >= 0).any():
+                    raise ask_to_reload(_TIED, carry_on=True)
+                batch = batch.filter(new)
             report.read += len(batch)
             self._moved |= len(batch) > 0
             yield batch
@@ -150,19 +166,36 @@ def _digested_columns(schema: pa.Schema) -> list[str]:
     return sorted(set(schema.names) - {marks.STREAM_ID, marks.LOAD_ID}, key=str.casefold)
 
 
+def _in_target(name: str, renames: dict[str, str]) -> str:
+    return renames.get(match_name(name, renames) or "", name).casefold()
+
+
+def _saved_keys(document: Document, position: Position | None) -> dict[str, dict[str, Any]]:
+    """The value and the floor of each of today's keys. Without them, every row would pass for new."""
+    if position is None:
+        return {name: {} for name in document.incremental_keys}
+    saved, found = position.data["keys"], {}
+    by_target = {_in_target(name, document.renames): name for name in saved}
+    for name in document.incremental_keys:
+        if (known := match_name(name, saved) or by_target.get(_in_target(name, document.renames))) is None:
+            problem = (
+                f"The incremental key {name} has no saved value to carry on from, unless renames gives its old name."
+            )
+            raise ask_to_reload(problem, carry_on=False)
+        found[name] = saved[known]
+    return found
+
+
 def _successors(saved: pa.Schema, today: pa.Schema, renames: dict[str, str]) -> list[str]:
     """Today's name of each saved column, or nothing if one is gone or its values are now spelled otherwise."""
-
-    def in_target(name: str) -> str:
-        return renames.get(match_name(name, renames) or "", name).casefold()
-
-    by_target = {in_target(name): name for name in today.names}
+    by_target = {_in_target(name, renames): name for name in today.names}
     names = []
     for old in _digested_columns(saved):
-        if (name := match_name(old, today.names) or by_target.get(in_target(old))) is None:
+        if (name := match_name(old, today.names) or by_target.get(_in_target(old, renames))) is None:
             return []
         was, now = saved.field(old).type, today.field(name).type
-        if was != now and not pa.types.is_null(was) and not (is_exact_number(was) and is_exact_number(now)):
+        alike = (is_exact_number(was) and is_exact_number(now)) or (pa.types.is_integer(was) and is_text(now))
+        if was != now and not alike and not pa.types.is_null(was):
             return []
         names.append(name)
     return names

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from deltalake import DeltaTable
 
+from tests.support.engine import endpoint
+
 
 def keyed(loader, shop, target=None, **document):
     return loader.job(shop.endpoint, target, table="orders", load="keys", incremental_keys=["version"], **document)
@@ -134,3 +136,88 @@ def test_verify_says_where_it_has_no_meaning(loader, shop):
     assert "appends the whole source again" in job.fail(action="verify").error
     shutil.rmtree(loader.home / "lake")
     assert "does not exist" in job.fail(action="verify").error
+
+
+def test_undo_after_a_position_edit_takes_back_the_load(loader, shop):
+    job = keyed(loader, shop, endpoint("sqlite", loader.home / "target.db"), write="append")
+    job.run(), change(shop), job.run()
+    output = job.work.output.model_copy(update={"pre_sql": "delete from orders"})
+    job.work = job.work.model_copy(update={"output": output})
+    assert "no value for version" in job.fail(action="edit", new_values={"version": "1e400"}).error
+    job.run(action="edit", new_values={"version": "9"})
+
+    assert job.run(action="undo").position_after == {"version": "3"}
+    assert job.rows("id") == [(1,), (2,), (3,)]
+
+
+def test_a_first_load_that_was_undone_binds_the_definition_no_more(loader, shop):
+    job = keyed(loader, shop, filter="id = 1")
+    job.run(), job.run(action="undo")
+    job.edit(filter="id > 1")
+
+    assert job.run().counts.written == 2
+
+
+def test_undo_then_run_crosses_a_column_added_widened_and_renamed(loader, shop):
+    job = loader.job(shop.endpoint, table="orders", load="keys", incremental_keys=["id"])
+    job.run()
+    shop.execute("""alter table orders rename item to product; alter table orders add colour text;
+                    update orders set version = 'last', colour = 'red' where id = 3""")
+    job.edit(renames={"product": "item"})
+    job.run()
+    loaded = job.rows()
+    job.run(action="undo")
+
+    assert job.rows() == [(1, "kettle", "1", None), (2, "lamp", "2", None), (3, "rug", "3", None)]
+    job.run()
+    assert job.rows() == loaded == [(1, "kettle", "1", None), (2, "lamp", "2", None), (3, "rug", "last", "red")]
+
+
+def test_a_repair_without_a_key_keeps_what_a_dropped_column_held(loader, shop):
+    job = keyed(loader, shop, primary_key=[])
+    job.run()
+    shop.execute("alter table orders drop item; delete from orders where id = 1")
+    job.run(action="repair")
+
+    assert job.rows() == [(2, "lamp", 2), (3, "rug", 3)]
+
+
+def test_a_repair_without_a_key_spares_the_own_columns_of_a_foreign_table(loader, shop):
+    shop.execute("create table theirs (id integer, item text, version integer, remark text)")
+    job = keyed(loader, shop, shop.endpoint, into="theirs", primary_key=[])
+    job.run()
+    shop.execute("update theirs set remark = 'paid'; delete from orders where id = 1")
+
+    assert "would lose column remark" in job.fail(action="repair").error
+    assert job.rows("remark") == [("paid",)] * 3
+
+
+def test_a_repair_does_not_delete_a_row_whose_new_version_is_rejected(loader, shop):
+    shop.execute("create table theirs (id integer primary key, item text not null, version integer)")
+    job = keyed(loader, shop, shop.endpoint, into="theirs", max_rejects=1)
+    job.run()
+    shop.execute("update orders set item = null where id = 1; update orders set item = 'jug' where id = 2")
+    job.run(action="repair")
+
+    assert job.rows("item") == [("jug",), ("kettle",), ("rug",)]
+
+
+def test_a_repair_does_not_bypass_the_question_of_a_rename(loader, shop):
+    job = keyed(loader, shop)
+    job.run()
+    shop.execute("alter table orders rename item to product")
+
+    assert job.fail(action="repair").question.kind == "rename"
+
+
+def test_a_repair_of_files_leaves_each_row_with_its_own_file(loader, tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    settings = {"load": "files", "on_change": "replace", "settle_seconds": 0}
+    job = loader.job(endpoint("folder", inbox), files="*.csv", **settings)
+    (inbox / "a.csv").write_text("id\n1\n2\n")
+    job.run()
+    (inbox / "a.csv").write_text("id\n1\n"), (inbox / "b.csv").write_text("id\n2\n3\n")
+    job.run(action="repair", approve=True)
+
+    assert job.rows("id", "_source_file") == [(1, "a.csv"), (2, "b.csv"), (3, "b.csv")]
+    assert job.run().counts.written == 0

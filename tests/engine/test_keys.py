@@ -125,3 +125,34 @@ def test_a_missing_key_column_is_named(loader, shop):
 
     assert "changed" in job.fail().error
     assert not (loader.home / "lake").exists()
+
+
+@pytest.mark.parametrize("edit", [{"incremental_keys": ["id"]}, {"load": "compare", "incremental_keys": []}])
+def test_carrying_on_is_refused_where_every_row_would_pass_for_new(loader, shop, edit):
+    job = loader.job(shop.endpoint, table="orders", load="keys", incremental_keys=["version"], write="append")
+    job.run()
+    job.edit(**edit)
+
+    assert job.fail(carry_on=True).question.subject == {"carry_on": False}
+
+
+def test_a_renamed_key_carries_on_and_one_that_became_text_does_not(loader, shop):
+    shop.execute("update orders set version = 90000 where id = 3")
+    job = loader.job(shop.endpoint, table="orders", load="keys", incremental_keys=["version"], write="append")
+    job.run()
+    shop.execute("alter table orders rename version to edition; insert into orders values (4, 'vase', 90001)")
+    job.edit(incremental_keys=["edition"], renames={"edition": "version"})
+
+    assert job.run(carry_on=True).counts.written == 1
+    shop.execute("insert into orders values (5, 'jug', 'second')")
+    assert "is now text" in job.fail().error
+
+
+def test_a_tie_that_a_dropped_column_hides_is_not_guessed(loader, shop):
+    job = loader.job(shop.endpoint, table="orders", load="keys", incremental_keys=["version"], primary_key=[])
+    job.run()
+    shop.execute("alter table orders drop item; insert into orders values (4, 3)")
+
+    assert job.fail().question.subject == {"carry_on": True}
+    job.run(carry_on=True)
+    assert job.rows("id") == [(1,), (2,), (3,), (4,)]

@@ -162,3 +162,17 @@ def test_pruning_keeps_what_the_position_and_an_undo_need(loader, shop):
     job.run(action="undo")
     assert job.run().counts.written == 1
     assert ids(job) == list(range(1, 8))
+
+
+def test_an_appending_stream_notices_that_its_rows_have_left_a_shared_table(loader, shop):
+    one, other = (
+        loader.job(
+            shop.endpoint, table="orders", filter=f"id = {n}", load="keys", incremental_keys=["id"], write="append"
+        )
+        for n in (1, 2)
+    )
+    one.extras = {"siblings": (other.stream,)}
+    one.run(), other.run()
+    DeltaTable(loader.home / "lake" / "orders").delete("id = 1")
+
+    assert "was emptied" in one.fail().error

@@ -147,3 +147,31 @@ def test_batch_size_changes_no_row(loader, shop):
     job.run()
 
     assert job.rows() == ORDERS
+
+
+def test_a_column_takes_its_type_from_its_first_values(loader, sqlite_file, any_target):
+    sqlite_file.execute("create table t (id integer primary key, n); insert into t values (1, null)")
+    job = loader.job(sqlite_file.endpoint, any_target, table="t", into="u", load="keys", incremental_keys=["id"])
+    job.run()
+    sqlite_file.execute("insert into t values (2, 5)")
+
+    assert job.run().counts.written == 1
+    assert job.rows() == [(1, None), (2, 5)]
+
+
+def test_integers_become_floats_only_if_all_fit_or_by_a_reload(loader, postgres, pg_source, any_target):
+    postgres.execute(f"create table t (id int, n int8); insert into t values (1, 5), (2, {2**62 + 1})")
+    small, large = (
+        loader.job(
+            pg_source, any_target, table="t", into=f"t{n}", filter=f"id <> {n}", load="keys", incremental_keys=["id"]
+        )
+        for n in (2, 1)
+    )
+    small.run(), large.run()
+    postgres.execute("alter table t alter n type float8; insert into t values (3, 2.5)")
+    small.run()
+
+    assert small.rows() == [(1, 5), (3, 2.5)]
+    assert "Column n is int64 in the target" in large.fail().error
+    large.run(reset=True, earlier_rows="remove")
+    assert large.rows() == [(2, 2.0**62), (3, 2.5)]

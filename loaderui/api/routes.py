@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from django.core.exceptions import PermissionDenied, RequestDataTooBig
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
-from ninja import Body, Header, NinjaAPI, Query, Status
+from ninja import Body, Field, Header, NinjaAPI, Query, Schema, Status
 from ninja.errors import ValidationError
 from ninja.pagination import LimitOffsetPagination, paginate
 
@@ -32,8 +32,22 @@ api = NinjaAPI(
     openapi_extra={"security": [{"token": []}]},
 )
 
+# pydantic's own words for these are about Python.
+_PLAINER = {
+    "tuple_type": "Give a list",
+    "model_type": "The body must be a JSON object.",
+    "extra_forbidden": "There is no such option",
+}
 _YAML = {"content": {"application/yaml": {"schema": {"type": "string"}}}}
-_paged = paginate(LimitOffsetPagination, max_limit=1000)
+
+
+class _Pages(LimitOffsetPagination):
+    class Input(Schema):
+        limit: int = Field(100, ge=1, le=1000)
+        offset: int = Field(0, ge=0, lt=2**31)
+
+
+_paged = paginate(_Pages)
 
 
 @api.get("/tasks", response=list[TaskLine], tags=["Tasks"])
@@ -126,7 +140,10 @@ def _problem(request: HttpRequest, error: Any, status: int, detail: str = "") ->
 
 @api.exception_handler(ValidationError)
 def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
-    said = ((each["loc"][-1], each["msg"].removeprefix("Value error, ")) for each in error.errors)
+    said = (
+        (each["loc"][-1], _PLAINER.get(each["type"], each["msg"].removeprefix("Value error, ")))
+        for each in error.errors
+    )
     return _problem(request, error, 400, " ".join(text if at == "chosen" else f"{at}: {text}." for at, text in said))
 
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.http import HttpResponse, JsonResponse
+from django.urls import is_valid_path
 from django.utils import timezone
 
 from loaderui.middleware import Handler
@@ -42,6 +43,8 @@ def bearer(get_response: Handler) -> Handler:
                 message = {"detail": "Send a valid API token in the header Authorization: Bearer <token>."}
                 return JsonResponse(message, status=401, headers={"WWW-Authenticate": "Bearer"})
             request.user = user
+            if not is_valid_path(request.path_info):
+                return JsonResponse({"detail": "There is no such call. /api/openapi.json lists them."}, status=404)
         return get_response(request)
 
     return middleware

@@ -18,7 +18,7 @@ from tasks.ui.formats import when
 register = template.Library()
 
 _INSTANT = re.compile(r"[\d-]{10}T[\d:.]+\+00:00")
-
+_OPTIONS = re.compile(r" \(--[^()]*\)")
 
 KIND_ICONS = {"loader": "loader", "mapping": "task", "dynamic": "layers"}
 LOADS = {
@@ -81,6 +81,19 @@ def position_value(value: object) -> str:
         with suppress(ValueError, OverflowError):
             return when(datetime.fromisoformat(value))
     return "none yet" if value is None else str(value)
+
+
+@register.filter
+def moves(job: JobRun) -> list[tuple[str, object, object]]:
+    """Each part of the job's position: its label, and its values before and after."""
+    before, after = job.position_before, job.position_after or job.position_before
+    return [(label, before.get(label), after.get(label)) for label in after | before]
+
+
+@register.filter
+def without_options(message: str) -> str:
+    """Beside the buttons that answer it, a question need not name the command line's options."""
+    return _OPTIONS.sub("", message)
 
 
 @register.filter

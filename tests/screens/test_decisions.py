@@ -27,6 +27,7 @@ def test_an_empty_load_is_approved_on_the_runs_page_once(operator, viewer, shop)
     operator.load("plain")
     change_shop(shop, "delete from customers")
     preview = operator.run("task_start", "plain", without_keys="on", preview="on")
+    assert "--approve" not in operator.read("run_by_id", preview.pk).partition("Rows to add")[0]
     assert "would remove 3 rows" in operator.read("run_by_id", preview.pk)
     job = question(operator.load("plain"))
 
@@ -112,11 +113,12 @@ def test_a_dropped_target_is_reloaded(operator, shop):
 
 def test_verify_shows_samples_and_repair_fixes_them(operator, shop):
     operator.load()
-    change_shop(shop, "update orders set region = 'MARS' where id = 1")
+    change_shop(shop, "update orders set region = 'MARS' where id = 1; delete from customers where id = 1")
     verify = operator.run("task_verify", "nightly", action="verify")
 
     assert "region MARS EU" in operator.read("run_details", "nightly", 2)
-    assert [job.name for job in operator.run("run_repair", verify.pk).jobs.all()] == ["orders"]
+    assert "No such row id=1, name=first" in operator.read("run_details", "nightly", 2)
+    assert [job.name for job in operator.run("run_repair", verify.pk).jobs.all()] == ["customers", "orders"]
     assert landed(shop, "orders", "region") == ["MARS", "US"]
 
 

@@ -30,6 +30,7 @@ def test_a_run_is_started_listed_and_stopped(api_as):
     assert api.get(f"/api/v1/runs/{run['id']}").json()["status"] == "Stopped"
     listed = api.get("/api/v1/runs?task=nightly&status=Stopped").json()
     assert (listed["count"], listed["items"][0]["task"], listed["items"][0]["run"]) == (1, "nightly", 1)
+    assert api.get(f"/api/v1/runs?offset={10**20}").status_code == 400
     tasks = api.get("/api/v1/tasks?limit=2&offset=1").json()
     assert [(task["name"], task["last_status"] or None) for task in tasks["items"]] == [
         ("europe", None),
@@ -50,7 +51,9 @@ def test_an_idempotency_key_makes_a_repeated_start_harmless(api_as):
     [
         ("weekly", {}, 404, "There is no task weekly."),
         ("nightly", {"only": ["stock"]}, 400, "stock"),
-        ("nightly", {"aprove": True}, 400, "aprove"),
+        ("nightly", {"aprove": True}, 400, "aprove: There is no such option."),
+        ("nightly", {"only": "orders"}, 400, "only: Give a list."),
+        ("nightly/stock", {}, 404, "There is no such call."),
         ("nightly", {"last_process_id": 3}, 400, "Last Process ID can only be set to 0"),
     ],
 )

@@ -1,0 +1,30 @@
+"""axe-core over the main pages: light at a desktop's width, and dark at a tablet's."""
+
+from tests.screens.conftest import change_shop
+from tests.support.browser import assert_accessible
+
+PAGES = [
+    "/",
+    "/operate/",
+    "/tasks/nightly/runs/",
+    "/tasks/nightly/runs/2/",
+    "/tasks/nightly/documents/",
+    "/api/reference/",
+]
+
+
+def test_the_main_pages_fit_and_are_accessible_in_both_themes(live_server, sign_in, operator, shop):
+    operator.load()
+    change_shop(shop, "delete from customers; drop table regions")
+    operator.load()
+    page = sign_in(live_server)
+
+    for path in PAGES:
+        page.goto(live_server.url + path)
+        page.locator("main :is(tbody tr, .stat, .opblock)").first.wait_for()
+        for scheme, width in (("light", 1440), ("dark", 820)):
+            page.emulate_media(color_scheme=scheme)
+            page.set_viewport_size({"width": width, "height": 900})
+            assert_accessible(page)
+            assert page.evaluate("() => document.documentElement.scrollWidth") <= width, path
+    page.close()

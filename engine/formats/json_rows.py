@@ -6,7 +6,7 @@ Python's parser does the work, since Arrow's and DuckDB's turn 19.90 and long nu
 import json
 import re
 from collections.abc import Collection, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -117,7 +117,23 @@ class JsonLinesReader(Reader):
             raise LoadError(f"{content.path} is empty.")
         if self._has_a_record_per_line(text):
             return _lines(chain([text], pieces), content.path)
-        return _Values(text, pieces, content.path).records()
+        return self._values(_Values(text, pieces, content.path), content.path)
+
+    def _values(self, values: _Values, path: str) -> Iterator[Record]:
+        key = self.options.array
+        if key == "." or not values.is_at_object():
+            return values.records()
+        if key:
+            return values.records_under(key)
+        records = values.records()
+        first = list(islice(records, 2))
+        arrays = (name for name, each in first[0][2].items() if type(each) is list and {*map(type, each)} == {dict})
+        if len(first) == 1 and (name := next(arrays, None)):
+            raise LoadError(
+                f"{path} is one object with an array of objects under {name!r}. Set format.array to {name} if those "
+                "are the rows, or to '.' if the whole object is one row."
+            )
+        return chain(first, records)
 
     def _has_a_record_per_line(self, start: str) -> bool:
         return not re.match(r"\s*(\[\s*([{\]]|$)|\{\s*\n)", start)
@@ -164,17 +180,42 @@ class _Values:
 
     def records(self) -> Iterator[Record]:
         while ahead := self._peek():
-            if ahead != "[":
-                yield self._value()
-                continue
+            yield from self._items() if ahead == "[" else [self._value()]
+
+    def is_at_object(self) -> bool:
+        return self._peek() == "{"
+
+    def records_under(self, key: str) -> Iterator[Record]:
+        """The items of the array that the file's one object has under this key."""
+        found = False
+        for _ in self._members("}", "object"):
+            name = self._value()[2]
+            if self._peek() != ":":
+                raise self._broken("a colon is missing", self._at)
             self._at += 1
-            while self._peek() != "]":
-                yield self._value()
-                if (ahead := self._peek()) == ",":
-                    self._at += 1
-                elif ahead != "]":
-                    raise self._broken("a comma is missing" if ahead else "the file ends inside the array", self._at)
-            self._at += 1
+            if self._peek() == "[" and name == key:
+                found = True
+                yield from self._items()
+            else:
+                self._value()
+        if self._peek():
+            raise self._broken("more follows the object", self._at)
+        if not found:
+            raise LoadError(f"{self._path} has no array under {key!r}. Correct format.array.")
+
+    def _items(self) -> Iterator[Record]:
+        return (self._value() for _ in self._members("]", "array"))
+
+    def _members(self, closer: str, what: str) -> Iterator[None]:
+        """From the opening bracket on, pauses at each member for it to be read."""
+        self._at += 1
+        while self._peek() != closer:
+            yield
+            if (ahead := self._peek()) == ",":
+                self._at += 1
+            elif ahead != closer:
+                raise self._broken("a comma is missing" if ahead else f"the file ends inside the {what}", self._at)
+        self._at += 1
 
     def _peek(self) -> str:
         while True:
@@ -195,6 +236,9 @@ class _Values:
                 cause = str(error) if isinstance(error, _Fault) else _TOO_DEEP
                 raise LoadError(f"{self._path}, line {self._line}: {cause}.") from None
             else:
+                # A number may go on in the next piece.
+                if type(value) is bytes and end > len(self._text) - 3 and self._extend():
+                    continue
                 record = self._line, self._text[self._at : end], value
                 self._move(end)
                 return record

@@ -69,6 +69,9 @@ class Format(Value, frozen=True):
         None, ge=0, le=1000, title="Footer rows", description="How many rows to leave out at the end, such as a total."
     )
     sheet: str | None = Field(None, title="Sheet", description="Which sheet of a workbook to read.")
+    array: str | None = Field(
+        None, title="JSON array", description="The key that holds the rows, in a file that is one object. . means none."
+    )
     null_values: tuple[str, ...] = Field(
         (), title="Values that mean NULL", description="Such as NA or NULL. An empty cell always does."
     )

@@ -25,6 +25,17 @@ _ADVICE = {
     "date_format": "nothing says which number is the month. Set format.date_format to {} or {}",
 }
 
+# The target's values of these types, once turned to text, are not spelled as in the files.
+_RESPELLED = ("decimal", "boolean", "time", *DATES)
+
+
+def _key_as_text(column: Column) -> Reject:
+    reason = (
+        f"this key column was {column.known.kind} in earlier files, and as text its values would no longer match "
+        f"their rows. Correct the file, or set the column's type to {column.known.kind} to reject the odd rows."
+    )
+    return Reject(reason=reason, file=column.changed_by, column=column.name)
+
 
 class Table:
     """`doubts` has what keeps it from being read, as far as the rows seen so far go."""
@@ -36,6 +47,8 @@ class Table:
         self._declared = {self._key(name): kind for name, kind in document.types.items()}
         self._known = {self._key(each[0]): Known(*each) for each in (known or {}).get("columns", ())}
         self._known_ways: dict[str, str] = (known or {}).get("ways", {})
+        upserts = document.load == "files" and document.write in (None, "upsert")
+        self._upsert_key = {*map(self._key, document.primary_key or ())} if upserts else set()
         self._header: tuple[str, ...] = ()
         self.columns: dict[str, Column] = {}
         self.ways: dict[str, str] = {}
@@ -187,6 +200,8 @@ class Table:
                 chosen[key] = self._way(column, shown, setting) or possible[0]
         for key, column in self.columns.items():
             column.decide(chosen.get(key, ""))
+            if key in self._upsert_key and column.reading.kind == "text" and column.known.kind in _RESPELLED:
+                self.doubts.append(_key_as_text(column))
 
     def _way(self, column: Column, shown: set[str], setting: str) -> str | None:
         """`shown` has the ways that other columns, or else earlier runs, have proved."""

@@ -177,6 +177,9 @@ def _position(ledger: Ledger, data: dict[str, Any]) -> Position:
 
 def _tell(reading: Reading, ledger: Ledger, standings: list[Standing], chosen: list[Choice]) -> None:
     report, reprocess = reading.report, reading.plan.options.reprocess
+    if decided := reading.plan.options.file_decisions.keys():
+        for path in sorted(decided - {each.file.path for each in standings}):
+            report.warn(f"{path} is not among the document's files, so it was neither skipped nor loaded.")
     if reprocess:
         if gone := [record.path for record in gone_from_interval(standings, ledger, reprocess)]:
             report.warn(f"No longer in the folder, so not reprocessed: {_some(gone)}.")

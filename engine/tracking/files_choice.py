@@ -96,8 +96,9 @@ def _ordinary(standing: Standing, work: Work) -> Effect:
         return "first"
     if on_change is None and not upserts(work):
         raise LoadError(
-            f"{path} changed after run {standing.record.run} loaded it. Is it a correction, which replaces its earlier "
-            "rows (on_change: replace), or a new delivery under the same name, which adds to them (on_change: add)?",
+            f"{path} changed after run {standing.record.run} loaded it. Is it a corrected or longer version, which "
+            "replaces its earlier rows (on_change: replace), or a new delivery under the same name, which adds to "
+            "them (on_change: add)?",
             question=Question(kind="on_change", subject={"file": path}),
         )
     return on_change or "add"

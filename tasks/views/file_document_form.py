@@ -36,7 +36,7 @@ class FormatForm(SchemaForm[Format]):
         super().__init__(Format, data, current=current, prefix="format")
         for name in ("delimiter", "thousands"):
             self.initial[name] = _SPELLED.get(self.initial[name], self.initial[name])
-        for name in ("delimiter", "thousands", "date_format", "header_row", "skip_footer", "sheet"):
+        for name in ("delimiter", "thousands", "date_format", "header_row", "skip_footer", "sheet", "array"):
             self.fields[name].widget.attrs["placeholder"] = "Automatic"
         self.fields["sheet"].widget.attrs["list"] = "sheets"
         kinds = {"csv": "Delimited text", "excel": "Excel", "jsonl": "JSON Lines", "json": "JSON", "parquet": "Parquet"}

@@ -45,6 +45,22 @@ def test_a_rewrite_that_keeps_size_and_time_is_a_change(inbox, sales):
     assert job.rows() == [("B",)]
 
 
+def test_a_key_of_dates_does_not_turn_to_text_and_double_its_rows(inbox, sales):
+    job = sales(primary_key=["day"], max_rejects=1)
+    inbox.write("a.csv", "day,n\n13.01.2026,1\n")
+    job.run()
+    inbox.write("b.csv", "day,n\n13.01.2026,2\nopen,3\n")
+    assert "b.csv, column day: this key column was date" in job.fail().error
+
+    job.edit(types={"day": "date"})
+    assert job.run().counts.rejected == 1
+    assert job.rows("n") == [(2,)]
+
+
+def test_a_decision_about_a_file_that_is_not_there_is_warned_of(sales):
+    assert sales().run(file_decisions={"typo.csv": "skip"}).status == "Warning"
+
+
 def test_a_file_that_has_just_arrived_is_waited_for(inbox, sales):
     job = sales(settle_seconds=0.3)
     (inbox.path / "a.csv").write_text("sku\nA\n")

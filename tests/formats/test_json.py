@@ -66,3 +66,13 @@ def test_rejects_have_their_lines(load):
 
 def test_an_empty_array_has_no_rows(load):
     assert load({"a.json": "[]"}).read.files["a.json"].rows == 0
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+def test_rows_inside_an_object_are_asked_about(load, refusal):
+    text = '{"about": {"a": [1]}, "data": [{"n": 1},\n {"n": 2}], "count": %s}' % ("1" * 200)
+    assert "Set format.array to data" in refusal({"a.json": text})
+    assert load({"a.json": text}, format={"array": "data"}).rows == [{"n": 1}, {"n": 2}]
+    assert len(load({"a.json": text}, format={"array": "."}).rows) == 1
+    assert "no array under 'rows'" in refusal({"a.json": text}, format={"array": "rows"})
+    assert "ends inside the object" in refusal({"a.json": text[:-1]}, format={"array": "data"})

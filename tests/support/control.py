@@ -8,6 +8,7 @@ from django.contrib.auth import get_user_model
 from django.test import Client
 
 from loaderui import roles
+from tests.support.servers import start_postgres
 
 USER_PASSWORD = "correct-horse-7"
 
@@ -21,13 +22,17 @@ def subprocesses_share_the_home():
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(request):
+def django_db_modify_db_settings():
     """Replaces pytest-django's suffix for each xdist worker, which already has a home and a server of its own."""
-    if settings.ON_POSTGRES:
-        server = request.getfixturevalue("postgres_server")
+    if not settings.ON_POSTGRES:
+        yield
+        return
+    # Change capture waits for every open transaction of its source's server, and a test runs inside one.
+    with start_postgres() as server:
         database = settings.DATABASES["default"]
         database.update(HOST=server.host, PORT=server.port, USER=server.user, PASSWORD=server.password)
         os.environ["LOADERUI_DATABASE_URL"] = server.url_with_password.removesuffix(server.name) + database["NAME"]
+        yield
 
 
 def make_user(role):

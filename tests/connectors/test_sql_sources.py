@@ -43,14 +43,14 @@ def test_keys_and_views_are_found(filled):
 
 
 def test_a_query_gives_its_tables_types_in_its_own_order(filled):
-    rows = filled.read(query="SELECT * FROM t ORDER BY abs(a) DESC; -- newest first")
+    rows = filled.read(query="SELECT * FROM t WHERE 'x' <> '; --' ORDER BY abs(abs(a)) DESC; -- it's no limit\n/* ; */")
 
     assert rows == filled.read().take([2, 1, 0])
     assert str(rows.schema.field("price").type) == "decimal128(8, 2)"
 
 
 def test_floors_limits_and_unused_columns_are_applied_by_the_database(filled):
-    assert filled.read(Selection(limit=2, used=frozenset({"b"})), filter="a > 0").shape == (2, 1)
+    assert filled.read(Selection(limit=2, used=frozenset({"b"})), filter="a > 0 AND 'a%s' LIKE 'a%';").shape == (2, 1)
     assert filled.read(Selection(floors={"a": 3}))["a"].to_pylist() == [3]
 
 

@@ -215,13 +215,89 @@ def test_stop_ends_the_wait_for_a_turn(database):
     assert database.rows() == [(1,)]
 
 
-def test_keys_that_the_table_counts_as_one_are_refused(maria):
-    maria.execute(
-        "CREATE TABLE t (k varchar(9) COLLATE utf8mb4_general_ci PRIMARY KEY, v int); INSERT INTO t VALUES ('a', 0)"
-    )
+@pytest.mark.parametrize(
+    ("kind", "declared"),
+    [
+        ("postgres", "citext"),
+        ("postgres", "text COLLATE loose"),
+        ("mysql", "varchar(9) COLLATE utf8mb4_general_ci"),
+        ("sqlite", "text COLLATE NOCASE"),
+    ],
+)
+def test_a_key_never_takes_the_row_of_one_that_the_table_counts_as_equal(system_of, kind, declared):
+    database = system_of(kind)
+    if kind == "postgres":
+        loose = "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
+        database.execute("CREATE EXTENSION citext" if declared == "citext" else loose)
+    for table, rule in (("t", "PRIMARY KEY"), ("free", "")):
+        database.execute(
+            f"CREATE TABLE {table} (k {declared} {rule}, v int); INSERT INTO {table} VALUES ('a', 0), ('b', 0)"
+        )
 
     with pytest.raises(LoadError, match="letter case"):
-        maria.writer().put({"k": ["a", "A"], "v": [1, 2]}, key=("k",))
+        database.writer().put({"k": ["A"], "v": [1]}, key=("k",))
+    database.writer().put(deleting({"k": ["A", "b", "B"], "v": [1] * 3}, True, True, False), key=("k",))
+    database.writer("free").put({"k": ["A", "b"], "v": [1, 1]}, key=("k",))
+
+    assert database.rows() == [("B", 1), ("a", 0)]
+    assert database.rows("free") == [("A", 1), ("a", 0), ("b", 1)]
+
+
+@pytest.mark.parametrize("index", ["", ", UNIQUE (k)"])
+def test_an_upsert_by_unindexed_text_reads_the_table_a_few_times_at_most(maria, index):
+    maria.execute(
+        f"CREATE TABLE t (k text, v int {index}); INSERT INTO t SELECT seq, 0 FROM seq_1_to_1000;"
+        "CREATE TABLE scanned (n bigint)"
+    )
+    note = (
+        "INSERT INTO scanned SELECT sum(variable_value) FROM information_schema.session_status "
+        "WHERE variable_name LIKE 'handler_read%'"
+    )
+    changes = {"k": [str(number) for number in range(501, 1501)], "v": [1] * 1000}
+
+    # With no buffer, the server counts each comparison as a read.
+    maria.writer().put(changes, key=("k",), pre_sql=f"SET join_cache_level = 0; {note}", post_sql=note)
+
+    (before,), (after,) = maria.rows("scanned")
+    assert after - before < 20_000
+    assert maria.native.rows("SELECT count(*), sum(v) FROM t") == [(1500, 1000)]
+
+
+@pytest.mark.parametrize("rule", ["CASCADE", "SET NULL"])
+def test_a_replace_never_reaches_into_another_table(server, rule):
+    refers = f"FOREIGN KEY (parent) REFERENCES t (id) ON DELETE {rule}"
+    server.execute(
+        f"CREATE TABLE t (id int PRIMARY KEY, parent int, {refers}); CREATE TABLE child (parent int, {refers});"
+        "INSERT INTO t VALUES (1, NULL), (2, 1); INSERT INTO child VALUES (1)"
+    )
+
+    with pytest.raises(LoadError, match="rows of child"):
+        server.writer().put({"id": [1]}, clear=Rows())
+    assert server.rows("child") == [(1,)]
+
+    server.writer().put({"id": [1]}, clear=Rows(), pre_sql="DELETE FROM child; -- its rows load next")
+    assert server.rows() == [(1, None)]
+
+
+def test_what_a_script_sets_ends_with_its_load(server):
+    server.execute(
+        "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (id int, FOREIGN KEY (id) REFERENCES t (id))"
+    )
+    unchecked = "SET foreign_key_checks = 0" if server.kind == "mysql" else "SET session_replication_role = replica"
+    server.writer("child").put({"id": [1]}, pre_sql=unchecked)
+
+    with pytest.raises(LoadError, match="foreign key"):
+        server.writer("child").put({"id": [2]})
+
+
+def test_a_null_timestamp_stays_null_under_the_defaults_of_older_servers(maria):
+    maria.execute("CREATE TABLE t (id int, at timestamp NULL)")
+
+    with connected("target", maria.endpoint) as kept:
+        kept._database.execute("SET explicit_defaults_for_timestamp = 0")
+    maria.writer().put({"id": [1], "at": [None]})
+
+    assert maria.rows() == [(1, None)]
 
 
 def test_a_table_without_transactions_is_refused(maria):

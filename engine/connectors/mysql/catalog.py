@@ -43,9 +43,12 @@ def hold(session: Session, place: Place) -> bool:
 
 
 def indexes(session: Session, place: Place) -> dict[str, tuple[str, ...]]:
+    """Those that can look up a value, which MariaDB's unique index on long text cannot."""
     found: dict[str, tuple[str, ...]] = defaultdict(tuple)
     listed = f"SELECT index_name, column_name FROM information_schema.statistics WHERE {about(place)}"
-    for index, column in session.rows(f"{listed} ORDER BY seq_in_index"):
+    for index, column in session.rows(
+        f"{listed} AND (index_type = 'BTREE' OR index_name = 'PRIMARY') ORDER BY seq_in_index"
+    ):
         found[index] += (column,)
     return dict(found)
 

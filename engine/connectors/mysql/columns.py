@@ -74,7 +74,9 @@ def column(
     declared = f"{spelled} COLLATE {collation}" if collation else spelled
     declared += f" COMMENT '{UTC_COMMENT}'" if base == "datetime" and kind.tz else ""
     staged, altered = _check(base, sizes, spelled, collation)
-    return Column(described(name, kind, limits, nullable, filled), declared, staged, altered=altered)
+    is_loose = collation and not collation.endswith(("_nopad_bin", "_0900_bin")) and base not in ("enum", "set")
+    exact = "CAST({} AS BINARY)" if is_loose else None
+    return Column(described(name, kind, limits, nullable, filled), declared, staged, altered=altered, exact=exact)
 
 
 def _kind(base: str, sizes: list[int], unsigned: bool, comment: str) -> tuple[pa.DataType, dict[bytes, object]]:

@@ -96,6 +96,9 @@ class MysqlSource:
 
 def _keeping_its_order(query: str) -> str:
     """The server ignores ORDER BY in a subquery that has no LIMIT, and under a key the last row wins."""
-    if re.search(r"\border\s+by\b(?!.*\blimit\b)[^)]*(\([^()]*\)[^()]*)*$", query, re.IGNORECASE | re.DOTALL):
+    outermost, nested = sql.outline(query), 1
+    while nested:
+        outermost, nested = re.subn(r"\([^()]*\)", " ", outermost)
+    if re.search(r"\border\s+by\b(?!.*\b(limit|fetch)\b)", outermost, re.IGNORECASE | re.DOTALL):
         query = f"{sql.statement(query)}\nLIMIT {2**64 - 1}"
     return sql.subquery(query)

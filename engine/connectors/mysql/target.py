@@ -14,7 +14,7 @@ from xxhash import xxh3_128_hexdigest
 from engine import marks
 from engine.connectors.mysql import MysqlSettings, catalog, columns, types, values
 from engine.connectors.mysql.session import WRITING_MODE, Session, literal, quote
-from engine.connectors.sql.dialect import KEY_INDEX, Column, Dialect, Place, Shape
+from engine.connectors.sql.dialect import KEY_INDEX, Column, Dialect, Place, Shape, matching
 from engine.connectors.sql.select import select
 from engine.connectors.sql.target import SqlTarget
 from engine.errors import LoadError
@@ -40,6 +40,8 @@ class MysqlDialect(Dialect):
 
     def __init__(self, settings: MysqlSettings) -> None:
         self._session = Session(settings, read_only=False)
+        # Whether the stage has the index on the key that the table lacks.
+        self._indexes_stage = False
 
     @cached_property
     def _collation(self) -> str:
@@ -159,21 +161,43 @@ class MysqlDialect(Dialect):
         return self.execute(f"UPDATE {self.stage} AS s JOIN {table} AS t ON {match} SET {assignments}")
 
     def delete(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> int:
-        same = " AND ".join([held, *(f"t.{name} = {value}" for name, value in keys.items())])
-        return self.execute(f"DELETE t FROM {self.stage} AS s JOIN {table} AS t ON {same} WHERE {staged}")
+        return self.execute(
+            f"DELETE t FROM {self.stage} AS s JOIN {table} AS t ON {matching(keys, held)} WHERE {staged}"
+        )
+
+    def absent(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> str:
+        if not (self._indexes_stage and keys):
+            return super().absent(table, keys, staged, held)
+        # An outer join would go through the whole table for each row of the stage.
+        self.execute(f"DELETE s FROM {table} AS t JOIN {self.stage} AS s ON {matching(keys, held)} WHERE {staged}")
+        return f"WHERE {staged}"
+
+    def cascades(self, place: Place) -> list[tuple[Place, str]]:
+        rules = self.rows(
+            "SELECT constraint_schema, table_name, constraint_name FROM information_schema.referential_constraints "
+            f"WHERE unique_constraint_schema = {literal(place.schema)} AND @@foreign_key_checks "
+            f"AND referenced_table_name = {literal(place.name)} AND delete_rule NOT IN ('RESTRICT', 'NO ACTION')"
+        )
+        return [
+            (other, column)
+            for schema, table, rule in rules
+            if (other := Place(schema, table)) != place
+            for (column,) in self.rows(
+                f"SELECT column_name FROM information_schema.key_column_usage WHERE {catalog.about(other)} "
+                f"AND constraint_name = {literal(rule)} AND ordinal_position = 1"
+            )
+        ]
 
     def create_stage(self, definitions: str, foreign: Place | None, key: list[Column]) -> None:
         indexes = catalog.indexes(self._session, foreign).values() if foreign and key else None
-        unindexed = indexes is not None and not {each[0] for each in indexes} & {each.field.name for each in key}
-        if unindexed:
+        names, options = {column.field.name for column in key}, self.table_options
+        self._indexes_stage = indexes is not None and not any(set(each[: len(names)]) == names for each in indexes)
+        if self._indexes_stage:
             # Otherwise each of the table's rows would be compared with each of the stage's.
             definitions += f", KEY ({_indexed(key)})"
-        options = self.table_options
-        if self._session.is_mariadb:
-            # It joins by hash only on request, and then does so even where an index would be quicker.
-            self.execute(f"SET join_cache_level = {4 if unindexed else 'DEFAULT'}")
+        elif self._session.is_mariadb:
             # This fills faster than InnoDB, and keeps the rows' order. MySQL's replication forbids such a mix.
-            options = options if unindexed else f" ENGINE = Aria ROW_FORMAT = DYNAMIC COLLATE = {self._collation}"
+            options = f" ENGINE = Aria ROW_FORMAT = DYNAMIC COLLATE = {self._collation}"
         self.execute(f"CREATE TEMPORARY TABLE {self.stage} ({definitions}){options}")
 
     def analyze_stage(self) -> None:

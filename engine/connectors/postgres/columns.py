@@ -32,6 +32,8 @@ class Declaration:
     base: str
     typmod: int = -1
     unsized: str = ""
+    # Its collation counts different texts as equal.
+    is_loose: bool = False
 
 
 def checked_name(name: str) -> str:
@@ -65,10 +67,11 @@ def column(name: str, declaration: Declaration, nullable: bool = True, has_defau
     elif base in ("time", "timestamp", "timestamptz") and typmod >= 0:
         limits[target.TIME_DIGITS] = typmod
     field = described(name, kind, limits, nullable, has_default)
+    exact = '{}::text COLLATE "C"' if declaration.is_loose or base == "citext" else None
     if base == "money":
         return Column(field, declared, "numeric", "{}::money")
     if base in NATIVE or pa.types.is_decimal(kind):
-        return Column(field, declared)
+        return Column(field, declared, exact=exact)
     # A size makes PostgreSQL round or cut, as in numeric(10,2)[] and interval(0). The cast alone finds what is invalid.
     altered = f"num_nulls({{}}::{declared}) > num_nulls({{}})"
     if base == "numeric":
@@ -76,4 +79,4 @@ def column(name: str, declaration: Declaration, nullable: bool = True, has_defau
     elif typmod >= 0:
         sized, unsized = f"{{}}::{declared}", f"{{}}::{declaration.unsized}"
         altered = f"{sized} <> {unsized}" if base == "_numeric" else f"{sized}::text <> {unsized}::text"
-    return Column(field, declared, "text", f"{{}}::{declared}", altered)
+    return Column(field, declared, "text", f"{{}}::{declared}", altered, exact)

@@ -25,6 +25,7 @@ _SHAPE = f"""
         SELECT coalesce(json_agg(json_build_array(
             a.attname, format_type(a.atttypid, a.atttypmod), b.typname,
             CASE WHEN b.typname = 'money' THEN scale(0::money::numeric) ELSE b.typmod END, format_type(b.oid, -1),
+            EXISTS (SELECT FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
             NOT a.attnotnull, a.atthasdef OR a.attidentity <> ''
         ) ORDER BY a.attnum), '[]')
         FROM pg_attribute a, LATERAL (
@@ -129,6 +130,17 @@ class PostgresDialect(Dialect):
         if self.exists(place):
             name = self.name(place)
             self.execute(f"LOCK TABLE {name}" if to_alter else f"LOCK TABLE {name} IN ROW EXCLUSIVE MODE")
+
+    def cascades(self, place: Place) -> list[tuple[Place, str]]:
+        found = self.rows(
+            "SELECT n.nspname::text, c.relname::text, a.attname::text FROM pg_constraint k "
+            "JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = c.relnamespace "
+            "JOIN pg_attribute a ON a.attrelid = conrelid AND a.attnum = conkey[1] "
+            f"WHERE confrelid = {literal(self.name(place))}::regclass AND confdeltype IN ('c', 'n', 'd') "
+            "AND coalesce(pg_partition_root(conrelid), conrelid) <> confrelid "
+            "AND current_setting('session_replication_role') <> 'replica'"
+        )
+        return [(Place(schema, table), column) for schema, table, column in found]
 
     def take_turn(self, *names: str) -> None:
         locks = (f"SELECT pg_advisory_xact_lock({xxh3_64_intdigest(name.encode()) >> 1})" for name in names)

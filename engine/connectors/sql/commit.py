@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from engine import marks
 from engine.connectors.sql.dialect import KEY_INDEX, Column, Dialect, Place, Shape
 from engine.connectors.sql.receipts import OVERTAKEN, Receipt, Receipts
+from engine.connectors.sql.select import select
 from engine.connectors.sql.stage import Stage, copy
 from engine.errors import LoadError, StartOver
 from engine.report import Report
@@ -72,6 +73,9 @@ class Commit:
             raise
         if retyped and not database.transactional_ddl:
             self._finish_retyping(retyped)
+        if self._write.pre_sql or self._write.post_sql:
+            # What a script set, such as a search path or checks turned off, must not reach the next job.
+            database.close()
         return written
 
     def _column_for(self, field: pa.Field) -> Column:
@@ -182,6 +186,7 @@ class Commit:
         self._database.take_turn(self._table, self._found.stream)
 
     def _clear(self, rows: Rows) -> None:
+        self._refuse_cascades()
         terms = [rows.where(self._database.literal)]
         if self._copied is not None:
             constants = self._constants()
@@ -189,6 +194,15 @@ class Commit:
         where = " AND ".join(filter(None, terms))
         # TRUNCATE would show an empty table to a reader with an earlier snapshot.
         self._database.execute(f"DELETE FROM {self._table}{where and ' WHERE '}{where}")
+
+    def _refuse_cascades(self) -> None:
+        database = self._database
+        for other, column in database.cascades(self._place):
+            if database.rows(select(["1"], database.name(other), [f"{database.quote(column)} IS NOT NULL"], 1)):
+                raise LoadError(
+                    f"Replacing the rows of {self._place.name} would also delete or change rows of {other.name}, by "
+                    f"the ON DELETE rule of its column {column}. Use write: upsert, or empty {other.name} in Pre SQL."
+                )
 
     def _constants(self) -> dict[str, str]:
         quote, literal = self._database.quote, self._database.literal
@@ -206,7 +220,7 @@ class Commit:
         if rows != stage.rows:
             raise LoadError(
                 f"The table took {rows:,} of {stage.rows:,} rows, so none were kept. Either a trigger or a rule turns "
-                "rows away, or the table counts different keys as one, such as those that differ only in letter case."
+                "rows away, or the table counts different spellings of a key as one."
             )
         stage.drop()
         return rows, deleted

@@ -29,6 +29,7 @@ class Column:
 
     Values that the bulk copy cannot put straight into the `declared` type wait in a column of type `staged`. In the
     other two, {} stands for such a value: `assigned` converts it, and `altered` is true if storing would change it.
+    Where the column counts different texts as equal, `exact` gives a value in a form that tells them apart.
     """
 
     field: pa.Field
@@ -36,6 +37,7 @@ class Column:
     staged: str | None = None
     assigned: str = "{}"
     altered: str | None = None
+    exact: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ def described(
 ) -> pa.Field:
     facts = {**limits, **({target.HAS_DEFAULT: ""} if has_default else {})}
     return pa.field(name, kind, bool(nullable), {key: str(value) for key, value in facts.items()} or None)
+
+
+def matching(keys: Mapping[str, str], held: str) -> str:
+    """`keys` pairs values of the table's row with those of the stage's, and `held` is a condition on the former."""
+    return " AND ".join([*(f"{name} = {value}" for name, value in keys.items()), held])
 
 
 class Dialect(ABC):
@@ -140,6 +147,10 @@ class Dialect(ABC):
     def claim(self, place: Place, *, to_alter: bool) -> None:  # noqa: B027
         """Takes the locks on the table that must come before its turn."""
 
+    def cascades(self, place: Place) -> list[tuple[Place, str]]:
+        """Other tables that a delete from this one would change, each with a column by which its rows refer to it."""
+        return []
+
     def quote(self, name: str) -> str:
         return quote(name)
 
@@ -170,9 +181,16 @@ class Dialect(ABC):
 
     def delete(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> int:
         """Deletes the rows that meet `held`, and whose `keys` equal those of a row of the stage that meets `staged`."""
-        names, values = ", ".join(f"t.{name}" for name in keys) or "1", ", ".join(keys.values()) or "1"
+        names, values = ", ".join(keys) or "1", ", ".join(keys.values()) or "1"
         listed = f"SELECT {values} FROM {self.stage} AS s WHERE {staged}"
         return self.execute(f"DELETE FROM {table} AS t WHERE {held} AND ({names}) IN ({listed})")
+
+    def absent(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> str:
+        """The end of a query of the stage that gives those of its rows that match none of the table's."""
+        same = matching(keys, held)
+        if not keys:
+            return f"WHERE {staged} AND NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {same})"
+        return f"LEFT JOIN {table} AS t ON {same} WHERE {next(iter(keys))} IS NULL AND {staged}"
 
     def create_stage(self, definitions: str, foreign: Place | None, key: list[Column]) -> None:
         """`foreign` is the table to be written if it is someone else's, and so may have no index on `key`."""

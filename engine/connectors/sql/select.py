@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Sized
 from datetime import date, timedelta
+from string import whitespace
 
 from engine.document import Document
 from engine.errors import LoadError
@@ -14,6 +15,7 @@ RECEIPTS = "_loader_receipts"
 
 # Spelt without backslashes, which databases read differently.
 ISO_TIME = "^####-##-##([T ]##:##(:##([.]#+)?)?(Z|[+-]##(:?##)?)?)?$".replace("#", "[0-9]")
+_OPAQUE = re.compile(r"""(?P<quoted>'[^']*'|"[^"]*"|`[^`]*`)|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 
 
 def quote(name: str, mark: str = '"') -> str:
@@ -32,9 +34,16 @@ def no_table(name: str) -> LoadError:
     return LoadError(f"There is no table {name} in this database. Check its spelling, and its schema if it has one.")
 
 
-def statement(query: str) -> str:
-    """Without the semicolon at its end, which a comment may follow."""
-    return re.sub(r";(?:[\s;]|--[^\n']*+)*+\Z", "", query).strip()
+def outline(sql: str) -> str:
+    """Of the same length, with comments as spaces and with what is quoted as underscores."""
+    return _OPAQUE.sub(lambda found: ("_" if found["quoted"] else " ") * len(found[0]), sql)
+
+
+def statement(sql: str) -> str:
+    """Without the semicolon at its end, which comments may follow."""
+    bare = outline(sql)
+    end = bare.find(";", len(bare.rstrip(whitespace + ";")))
+    return (sql if end < 0 else sql[:end]).strip()
 
 
 def subquery(query: str) -> str:
@@ -85,6 +94,6 @@ def select(
     expressions: Iterable[str], relation: str, conditions: Sequence[str | None] = (), limit: int | None = None
 ) -> str:
     query = f"SELECT {', '.join(expressions)} FROM {relation}"
-    if where := " AND ".join(f"({condition}\n)" for condition in conditions if condition):
+    if where := " AND ".join(f"({statement(condition)}\n)" for condition in conditions if condition):
         query += f" WHERE {where}"
     return query if limit is None else f"{query} LIMIT {limit:d}"

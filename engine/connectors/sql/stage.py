@@ -1,16 +1,22 @@
 """Rows that wait in a temporary table, and the statements that move them into place."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine import marks
-from engine.connectors.sql.dialect import Column, Dialect, Place
+from engine.connectors.sql.dialect import Column, Dialect, Place, matching
 from engine.errors import LoadError
 
 # For each column of a key, whether it is NULL.
 type Nulls = tuple[bool, ...]
+
+_LOOSE_KEYS = (
+    "The table may count keys as one that differ only in letter case, accents or spaces at the end. If so, spell them "
+    "alike, or give its key an exact collation."
+)
 
 
 def copy(database: Dialect, place: Place | None, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
@@ -40,6 +46,7 @@ class Stage:
         self._values = {
             database.quote(column.field.name): self._about(column, column.assigned) for column in self._columns
         }
+        self._exact = {database.quote(each.field.name): each.exact for each in columns if each.field.name in key}
         self._live = "1 = 1"
         self._kept: set[Nulls] = set()
         self._removed: set[Nulls] = set()
@@ -48,7 +55,10 @@ class Stage:
 
     def fill(self, rows: pa.RecordBatchReader, foreign: Place | None) -> None:
         database = self._database
-        definitions = [f"{database.quote(each.field.name)} {each.staged or each.declared}" for each in self._columns]
+        # Unless it says NULL, a TIMESTAMP column of some MySQL servers stores the present time in place of one.
+        definitions = [
+            f"{database.quote(each.field.name)} {each.staged or each.declared} NULL" for each in self._columns
+        ]
         if marks.DELETED in rows.schema.names:
             definitions.append(f"{marks.DELETED} boolean")
             self._live = f"NOT s.{marks.DELETED}"
@@ -82,18 +92,18 @@ class Stage:
         changes |= {**dict.fromkeys(map(database.quote, blanked), "NULL"), **constants}
         for nulls in self._kept:
             keys, staged, held = self._match(nulls)
-            same = " AND ".join([*(f"t.{name} = {value}" for name, value in keys.items()), held])
-            mine = f"{self._live} AND {staged}"
+            same, mine = matching(keys, held), f"{self._live} AND {staged}"
             if changes:
                 written += database.update(table, changes, f"{same} AND {mine}")
             else:
                 joined = f"SELECT count(*) FROM {database.stage} AS s JOIN {table} AS t ON {same} WHERE {mine}"
                 written += database.rows(joined)[0][0]
-            if keys:
-                absent = f"LEFT JOIN {table} AS t ON {same} WHERE t.{next(iter(keys))} IS NULL AND {mine}"
-            else:
-                absent = f"WHERE {mine} AND NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {same})"
-            written += self.insert(table, constants, absent)
+            try:
+                written += self.insert(table, constants, database.absent(table, keys, mine, held))
+            except LoadError as error:
+                if any(self._exact.values()) and re.search("unique|duplicate", str(error), re.IGNORECASE):
+                    raise LoadError(f"{error} {_LOOSE_KEYS}") from error
+                raise
         # A table with no unique index may hold a key twice, and then both rows are updated.
         return min(written, self.rows), deleted
 
@@ -103,7 +113,12 @@ class Stage:
         A comparison in which NULL equals NULL would keep the database from using an index or a hash join.
         """
         names = dict(zip(map(self._database.quote, self._key), nulls, strict=True))
-        keys = {name: self._values[name] for name, null in names.items() if not null}
+        keys = {
+            form.replace("{}", f"t.{name}"): form.replace("{}", self._values[name])
+            for name, null in names.items()
+            for form in ("{}", self._exact[name])
+            if form and not null
+        }
         staged = " AND ".join(f"s.{name} IS {'NULL' if null else 'NOT NULL'}" for name, null in names.items())
         return keys, staged, " AND ".join(f"t.{name} IS NULL" for name, null in names.items() if null) or "1 = 1"
 

@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from engine import target
 from engine.connectors.sql.dialect import STAGE, Column, Dialect, Place, Shape, described
-from engine.connectors.sql.select import quote, select
+from engine.connectors.sql.select import outline, quote, select
 from engine.connectors.sql.target import SqlTarget
 from engine.connectors.sqlite import SqliteSettings, values
 from engine.connectors.sqlite.file import BUSY_SECONDS, code_of, connect, explained, summary, table_names
@@ -114,12 +115,15 @@ class SqliteDialect(Dialect):
         name = self.literal(place.name)
         listed = self.rows(f"SELECT * FROM pragma_table_xinfo({name}, 'main') WHERE hidden <> 1")
         key = tuple(row[1] for row in sorted(listed, key=lambda row: row[5]) if row[5])
-        columns = {}
+        columns, has_collation = {}, re.search(r"\bCOLLATE\b", outline(definition), re.IGNORECASE)
         for _, column, declared, required, default, _, generated in listed:
             # It is the rowid, which would turn NULL into a new number.
             is_rowid = key == (column,) and declared.upper() == "INTEGER"
             has_default = is_rowid or default is not None or bool(generated)
             columns[column] = _column(column, declared, not (required or is_rowid), has_default)
+            # No pragma tells which column has the collation.
+            if has_collation:
+                columns[column] = replace(columns[column], exact="{} COLLATE BINARY")
         indexes = frozenset(index for (index,) in self.rows(f"SELECT name FROM pragma_index_list({name}, 'main')"))
         return Shape(columns, marked[1] if (marked := _IDENTITY.search(definition)) else "", key, indexes)
 

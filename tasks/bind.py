@@ -5,7 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from engine.document import Document
+from engine.names import match_name
 from engine.plan import Endpoint, Input, Output, Parameter, Work
+from engine.transform.rules import check_whole
+from engine.transform.steps import Deduplicate, Step
 from tasks.catalog import Catalog
 from tasks.definitions import VALUE_TYPES, MappingDefinition, ParameterSettings, spelled
 from tasks.errors import Refused, parse
@@ -85,8 +88,19 @@ def bind(
     )
 
 
-def in_full(document: Document) -> Document:
-    return Document.model_validate({key: value for key, value in spelled(document).items() if key not in _INCREMENTAL})
+def in_full(work: Work) -> Work:
+    """Reads all of the first source. Of files that would have been upserted, only each key's last version lands."""
+    document, steps = work.source.document, work.steps
+    check_whole(work.source)
+    if document.load == "files" and not (work.output.write or document.write):
+        if work.output.key:
+            steps = (*steps, Step(deduplicate=Deduplicate(keys=work.output.key)))
+        elif key := document.primary_key:
+            renamed = tuple(document.renames.get(match_name(name, document.renames) or "", name) for name in key)
+            steps = (Step(deduplicate=Deduplicate(keys=renamed)), *steps)
+    whole = Document.model_validate({key: value for key, value in spelled(document).items() if key not in _INCREMENTAL})
+    inputs = (work.source.model_copy(update={"document": whole}), *work.inputs[1:])
+    return work.model_copy(update={"inputs": inputs, "steps": steps})
 
 
 class _Binder:

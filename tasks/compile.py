@@ -96,7 +96,7 @@ class Compiler:
         if task.modified_after and source.document.load != "files" and not lacks:
             raise Refused("modified_after needs a first source with load: files.", "modified_after")
         if task.load == "full":
-            source = source.model_copy(update={"document": in_full(source.document)})
+            work = in_full(work)
         output = work.output
         if job.pre_sql or job.post_sql:
             if (name := output.endpoint.name) and not self._catalog.point(name).connector.runs_sql:
@@ -104,7 +104,7 @@ class Compiler:
             refuse_parameters(job.pre_sql, "Pre SQL", "pre_sql")
             refuse_parameters(job.post_sql, "Post SQL", "post_sql")
             output = output.model_copy(update={"pre_sql": job.pre_sql, "post_sql": job.post_sql})
-        work = work.model_copy(update={"inputs": (source, *work.inputs[1:]), "output": output})
+        work = work.model_copy(update={"output": output})
         enabled = group_enabled and (isinstance(job, MappingTask) or job.enabled)
         settings = self._settings(job)
         return CompiledJob(key, job.name, _tuned(work, job), settings, enabled, task.modified_after, lacks, values)

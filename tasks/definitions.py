@@ -191,7 +191,7 @@ class MappingDefinition(Value, frozen=True):
 class Schedule(Value, frozen=True):
     cron: str = Field(max_length=200)
     zone: Zone = "UTC"
-    start: date | None = Field(None, description="The first day on which it fires, in its zone.")
+    start: date | None = Field(None, lt=date(9000, 1, 1), description="The first day on which it fires, in its zone.")
     end: date | None = Field(None, description="The last day on which it fires.")
     paused: bool = False
     action: Literal["load", "verify", "repair"] = "load"

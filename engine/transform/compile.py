@@ -19,8 +19,9 @@ from engine.transform.steps import INPUT, Aggregate, Deduplicate, Step, blaming
 from engine.transform.versions import FILE_ORDER, Upsert, with_file_order, with_one_version
 
 _VOLATILE = {"error", "gen_random_uuid", "random", "setseed", "uuid", "uuidv4", "uuidv7"}
-# Computed types that have no plain Arrow form.
+# Computed types that have no plain Arrow form, or none that a target takes.
 _STORED_AS = {"hugeint": "BIGINT", "uhugeint": "BIGINT", "bignum": "VARCHAR", "enum": "VARCHAR", "bit": "VARCHAR"}
+_STORED_AS |= {"interval": "VARCHAR", "time with time zone": "VARCHAR"}
 
 
 class Compiler:
@@ -45,7 +46,7 @@ class Compiler:
             rows = with_one_version(self._chain, rows, key, self._lost_at)
         columns = [
             f"CAST({quoted(name)} AS {_STORED_AS[kind.id]}) AS {quoted(name)}"
-            if kind.id in _STORED_AS
+            if kind.id in _STORED_AS and not (kind.id == "interval" and rows.origins[name])
             else quoted(name)
             for name, kind in rows.types.items()
             if name not in (ORDER, FILE_ORDER)

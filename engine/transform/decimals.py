@@ -6,6 +6,7 @@ that is then too large fails, and none changes.
 """
 
 import json
+import re
 
 from engine.errors import LoadError
 from engine.transform.duck import Connection, literal
@@ -23,6 +24,8 @@ def exact(connection: Connection, preamble: str, select: str) -> str:
     for _ in range(_ROUNDS):
         query = f"{preamble}FROM ({select})"
         plan = list(walk(_plan(connection, query)))
+        for node in plan:
+            _refuse_rounded_text(node)
         if not any(map(_places_dropped, plan)):
             return select
         tree = syntax(query)
@@ -38,6 +41,23 @@ def _plan(connection: Connection, sql: str) -> Node:
     if plan["error"]:
         raise LoadError(plan["error_message"])
     return plan
+
+
+def _refuse_rounded_text(node: Node) -> None:
+    """DuckDB gives quoted text the type of what it meets, so for whole numbers `a > '1.6'` means `a > 2`."""
+    if node.get("type") != "OPERATOR_CAST" or _span(node) != _span(node["children"][0]):
+        return
+    text = node["children"][0].get("value", {}).get("value")
+    places = 0 if node["return_type"]["id"].endswith(("INT", "INTEGER")) else _places(node)
+    if (
+        places is not None
+        and isinstance(text, str)
+        and re.fullmatch(rf"\s*[+-]?\d*\.\d{{{places}}}0*[1-9]\d*\s*", text)
+    ):
+        raise LoadError(
+            f"The text “{text}” would be rounded to fit a number here. Give its parameter the type number, or write "
+            "it without quotes."
+        )
 
 
 def _add_casts(plan: list[Node], tree: Node) -> bool:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from engine import marks
 from engine.errors import LoadError
-from engine.plan import Work
+from engine.plan import Input, Work
 from engine.transform.lineage import keeps_source_file, key_after, name_after, sql_of
 from engine.transform.steps import HIDDEN, INPUT, Step, blaming
 
@@ -21,6 +21,8 @@ def check(work: Work) -> None:
     """A table's own primary key is unknown here, so what depends on it is left to the run."""
     aliases = [each.alias for each in work.inputs]
     _check_outline(work, aliases)
+    for other in work.inputs[1:]:
+        check_whole(other)
     document = work.source.document
     if work.output.write == "replace" and document.load != "full":
         raise LoadError(
@@ -44,6 +46,15 @@ def check(work: Work) -> None:
         raise LoadError(
             f"on_change: replace finds a file's earlier rows by {marks.SOURCE_FILE}, which the steps drop. "
             "Keep that column, or group by it."
+        )
+
+
+def check_whole(source: Input) -> None:
+    document = source.document
+    if document.load == "compare" and set(document.files or "") & set("*?"):
+        raise LoadError(
+            f"{document.name} means the newest file of {document.files}, and reading it in full would read them all. "
+            "Use a document with load: full that names one file."
         )
 
 
@@ -126,14 +137,15 @@ def _check_key(work: Work, number: int) -> None:
 
 def _check_delete_key(work: Work) -> None:
     """A delete carries only the source's key, so the target's must follow from that alone."""
-    if not (work.output.key and work.source.document.primary_key):
+    if not (key := work.source.document.primary_key):
         return
-    known = {name.casefold() for name in work.source.document.primary_key}
+    known = {name.casefold() for name in key}
     for step, parsed in zip(work.steps, sql_of(work.steps), strict=True):
         for name, part in zip(step.derive or (), parsed, strict=False):
             known = known | {name.casefold()} if part.names <= known else known - {name.casefold()}
-        known = {after.casefold() for name in known if (after := name_after(step, parsed, name))}
-    for name in work.output.key:
+        passed = (parsed[0].passes_as(name) if step.sql else name_after(step, parsed, name) for name in known)
+        known = {name.casefold() for name in passed if name}
+    for name in work.output.key or key_after(work.steps, key) or ():
         if name.casefold() not in known:
             raise LoadError(
                 f"The source delivers deletes, which carry only its primary key, so they would be lost on a target "

@@ -133,7 +133,7 @@ class LoadForm(forms.Form):
         widget=RadioCards(
             {
                 "document": "Only what is new, if it is incremental.",
-                "full": "A full load on every run.",
+                "full": "A full load on every run. With append, each run adds all rows again.",
                 "after": "New files, leaving out older ones.",
             }
         ),

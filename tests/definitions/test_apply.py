@@ -75,6 +75,7 @@ tasks:
         ("orders], target: lake", "orders], target: inbox", "inbox cannot be written to"),
         ("orders], target: lake", "orders], target: shop", "customers would be loaded onto itself"),
         ("target: lake}", "target: lake, schedule: {cron: 61 * * * *}}", "tasks[copy].schedule.cron: bad minute"),
+        ("target: lake}", "target: lake, schedule: {cron: 0 3 * * *, start: 9999-12-31}}", "schedule.start"),
         ("target: lake}", "target: lake, compute_units: 99}", "the environment allows at most 2"),
         ("{region: EU}", "{}", "Parameter region has no default"),
         ("{region: US}", "{region: US, least: many}", "Job us: Parameter least needs a number"),

@@ -44,6 +44,8 @@ def work(document, steps, target):
         (CDC, "[sql: from input limit 5]", {}, "would lose them"),
         (CDC, "[sort: net]", {}, "order of the changes"),
         (CDC, "[]", {"key": ["shop"]}, "carry only its primary key"),
+        (CDC, "[derive: {id: id + shop}]", {}, "carry only its primary key"),
+        (CDC, "[sql: select * replace (id * 10 as id) from input]", {}, "carry only its primary key"),
         (FULL, "[union: nowhere]", {}, "no source “nowhere”"),
         (FULL, "[derive: {_load_id: 1}]", {}, "keeps for itself"),
         (FULL, "[sql: \"from read_text('notes.txt')\"]", {}, "never a file"),
@@ -55,9 +57,17 @@ def test_what_cannot_be_right_is_refused_with_the_reason(document, steps, target
         check(work(document, steps, target))
 
 
+def test_a_pattern_that_means_its_newest_file_is_not_read_whole():
+    both = work("{files: 'prices-*.csv', load: compare}", "[]", {})
+    check(both)
+    with pytest.raises(LoadError, match="means the newest file"):
+        check(both.model_copy(update={"inputs": both.inputs[::-1]}))
+
+
 def test_what_can_be_right_is_accepted():
     check(work(FULL, TOTALS, {"write": "replace"}))
     check(work(KEYS, TOTALS, {"write": "append"}))
+    check(work(CDC, "[derive: {id: id * 10}]", {}))
     check(work(FILES, "[aggregate: {by: [_source_file, shop], columns: {n: count(*)}}]", {}))
     check(work(CDC, "[filter: net > 0, rename: {id: k}, lookup: {source: shops, keys: {a: b}}]", {"key": ["k"]}))
 

@@ -16,10 +16,14 @@ mappings:
     steps:
       - lookup: {source: shops, keys: {shop: code}}
       - derive: {note: $note}
-      - sql: select id as sale, city, note from input
+      - sql: select id as sale, city, note, interval 1 day as wait from input order by id
     target: {connection_point: lake, table: x}
 tasks:
   - {name: sales, kind: mapping, mapping: sales, parameters: {note: "'; drop table x; --"}}
+"""
+IN_FULL = """
+mappings: [{name: all, sources: {sales: inbox/sales}, target: {connection_point: lake, table: all}}]
+tasks: [{name: all, kind: mapping, mapping: all, load: full}]
 """
 
 
@@ -39,3 +43,8 @@ def test_a_mapping_task_upserts_the_last_version_and_a_double_match_loads_nothin
         {"sale": sale, "city": city, "note": "'; drop table x; --", "_source_file": "sales/1.csv"}
         for sale, city in ((1, "Bern"), (2, "Aarau"))
     ]
+
+    loaderui.apply(IN_FULL)
+    assert loaderui.run("all")[0] == 0
+    rows = DeltaTable(tmp_path / "lake/all").to_pyarrow_table().sort_by("id")
+    assert rows["shop"].to_pylist() == ["b", "a", "a", "z"]

@@ -237,3 +237,11 @@ def test_a_document_is_filtered_by_a_column_that_it_leaves_out(tmp_path):
         narrow(reader(SALES), wrong, str(tmp_path)),
     ):
         pass
+
+
+def test_text_that_meets_a_number_is_never_rounded():
+    rows = {"n": [1, 2, 3]}
+    assert run("[filter: n > $least]", rows, {"least": ("text", "2.0")}) == {"n": [3]}
+    assert run("[filter: n > cast($least as int)]", rows, {"least": ("text", "1.6")}) == {"n": [3]}
+    with pytest.raises(LoadError, match="would be rounded"):
+        run("[filter: n > $least]", rows, {"least": ("text", "1.6")})

@@ -1,5 +1,7 @@
 """A run as a terminal shows it."""
 
+import shutil
+import time
 from datetime import datetime
 from typing import Any, TextIO
 
@@ -14,33 +16,35 @@ _ANSWERS = {
 
 
 class Bar:
-    """Counts rows for a single job, and jobs for several. It stays silent where nobody watches."""
+    """Fills with rows for a single job, and with jobs for several. It stays silent where nobody watches."""
 
     def __init__(self, terminal: TextIO) -> None:
-        self._bar: Any = None
-        if terminal.isatty():
-            from tqdm import tqdm
-
-            self._bar = tqdm(file=terminal, leave=False, dynamic_ncols=True, unit=" rows", unit_scale=True, smoothing=0)
+        self._terminal = terminal if terminal.isatty() else None
+        self._began = time.monotonic()
 
     def show(self, foreground: Foreground) -> None:
-        if (bar := self._bar) is None:
+        if self._terminal is None:
             return
-        run = foreground.run
+        run, seconds = foreground.run, time.monotonic() - self._began
         moving = [claim.attempt.progress for claim in foreground.crew.claims if claim.attempt.progress]
-        read = sum(progress.counts.read for progress in moving)
+        rows = run.rows + sum(progress.counts.read for progress in moving)
+        parts = [run.status, f"{rows:,} rows", f"{rows / max(seconds, 0.1):,.0f} rows/s", f"{seconds:.0f} s"]
         if run.jobs_total > 1:
-            bar.unit, bar.unit_scale, bar.total, done = " jobs", False, run.jobs_total, run.jobs_ok
-            bar.set_postfix_str(f"{run.rows + read:,} rows", refresh=False)
-        else:
-            bar.total, done = (max(moving[0].expected or 0, read) if moving and moving[0].expected else None), read
-        bar.set_description(f"{run.status}", refresh=False)
-        bar.miniters = 0
-        bar.update(done - bar.n)
+            parts.insert(1, f"{_filled(run.jobs_ok / run.jobs_total)} {run.jobs_ok} of {run.jobs_total}")
+        elif moving and moving[0].expected:
+            parts.insert(1, _filled(rows / moving[0].expected))
+        self._draw("  ".join(parts)[: shutil.get_terminal_size().columns - 1])
 
     def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self._draw("")
+
+    def _draw(self, line: str) -> None:
+        if self._terminal:
+            print(f"\r{line}\x1b[K", end="", file=self._terminal, flush=True)
+
+
+def _filled(share: float) -> str:
+    return f"[{'#' * round(min(share, 1) * 20):.<20}]"
 
 
 def account(run: dict[str, Any]) -> str:

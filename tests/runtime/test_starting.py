@@ -1,4 +1,7 @@
+import sys
+
 import pytest
+from django.core.management import load_command_class
 
 from operate.models import Receipt, Run, Stream
 from operate.request import AlreadyRunning, CannotStart, Request
@@ -213,3 +216,18 @@ def test_replacing_a_foreign_table_is_refused_only_where_another_job_surely_writ
 def test_a_time_that_a_clock_change_leaves_open_is_asked_about(time, what):
     with pytest.raises(CannotStart, match=what):
         Request.of(reprocess_from=time, zone="Europe/Berlin").reprocess()
+
+
+def test_a_day_alone_as_the_end_of_an_interval_includes_that_day():
+    parser = load_command_class("operate", "run").create_parser("loaderui", "run")
+
+    assert str(parser.parse_args(["t", "--reprocess-to", "2026-10-25"]).reprocess_to) == "2026-10-25 23:59:59.999999"
+
+
+def test_a_terminal_shows_a_progress_bar(shop, capsys, monkeypatch):
+    shop.define(loader())
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+
+    shop.run()
+
+    assert "[####################] 2 of 2  2 rows" in capsys.readouterr().err

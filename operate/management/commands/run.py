@@ -1,5 +1,6 @@
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
-from datetime import datetime
+from contextlib import suppress
+from datetime import date, datetime, time
 from typing import Any
 
 from operate.management.running import RunningCommand
@@ -19,6 +20,13 @@ def _time(text: str) -> datetime:
         raise ArgumentTypeError(f"{text!r} is not a time such as 2027-01-31T08:00:00+01:00") from None
 
 
+def _end(text: str) -> datetime:
+    """A day alone means all of that day."""
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(text), time.max)
+    return _time(text)
+
+
 class Command(RunningCommand):
     help = "Run a task in the foreground. No server is needed. Example: run shop-to-lake --only orders"
 
@@ -29,7 +37,7 @@ class Command(RunningCommand):
         add("--earlier-rows", choices=["keep", "remove"], help="What a reset does to rows that were appended.")
         self.add_flag(parser, "carry_on", "approve", "preview")
         add("--reprocess-from", type=_time, metavar="TIME", help="Reprocess the files modified from this time on.")
-        add("--reprocess-to", type=_time, metavar="TIME", help="And up to this time, inclusive.")
+        add("--reprocess-to", type=_end, metavar="TIME", help="And up to this time, inclusive.")
         add("--into", metavar="TABLE", help="Reprocess into this table, and leave the stream alone.")
         add("--zone", help="The zone of times that have no offset, such as Europe/Berlin. The default is UTC.")
         add("--skip-file", action="append", default=[], metavar="PATH", help="Never load this version of a file.")

@@ -72,6 +72,7 @@ def test_a_value_that_does_not_fit_is_rejected_and_never_rounded(server):
         ("postgres", "uuid", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", "a0"),
         ("postgres", "money", Decimal("1.25"), Decimal("1.255")),
         ("postgres", "text", "a", "a\0"),
+        ("postgres", '"char"', "a", "ab"),
         ("mysql", "float(5,2)", 1.25, 1.125),
         ("mysql", "float", 0.5, 0.1 + 0.2),
         ("mysql", "double", 1e300, float("nan")),
@@ -86,6 +87,7 @@ def test_a_value_that_does_not_fit_is_rejected_and_never_rounded(server):
         ("sqlite", "decimal(30,2)", Decimal("1234567890123.25"), Decimal("12345678901234567.25")),
         ("sqlite", "string", "19.90", "007"),
         ("sqlite", "integer", "7", "007"),
+        ("sqlite", "nvarchar(3)", "äöü", "abcd"),
     ],
 )
 def test_a_column_never_changes_a_value(system_of, kind, declared, fits, unfit):
@@ -344,6 +346,17 @@ def test_widening_keeps_indexes_triggers_and_views(lite):
         ("i",),
         ("t",),
     ]
+
+
+def test_a_time_in_a_key_matches_however_the_table_spells_it(lite):
+    held = ["2026-01-01 10:00:00", "2026-01-02T10:00:00.000", "2026-01-03 10:00:00.000000"]
+    lite.execute("CREATE TABLE t (id int, at datetime, v int, PRIMARY KEY (id, at))")
+    lite.execute(f"INSERT INTO t VALUES {', '.join(str((1, at, 0)) for at in held)}")
+
+    times = [datetime(2026, 1, day, 10) for day in (1, 2, 3, 4)]
+    lite.writer().put({"id": [1] * 4, "at": times, "v": [1] * 4}, key=("id", "at"))
+
+    assert lite.rows() == [(1, at, 1) for at in (*held, "2026-01-04 10:00:00.000000")]
 
 
 def test_a_full_database_is_worth_another_try(lite):

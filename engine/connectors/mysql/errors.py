@@ -1,5 +1,8 @@
 """Turns the driver's errors into ones that say what to correct, and whether to try again."""
 
+import re
+
+from engine.connectors.sql.dialect import STAGE
 from engine.errors import LoadError
 
 _LOST = (0, 1053, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 2014, 2055, 4031)
@@ -9,6 +12,7 @@ _CANNOT_CONNECT = 2003
 NO_SUCH_TABLE = 1146
 _TLS = "Check tls and tls_ca."
 _GRANT = "Grant this to the connection point's user."
+_GENERATED = "The table computes that column, so leave it out of the document."
 _ADVICE = {
     1044: "Check the database name at the end of the address, and this user's grants.",
     1045: "Check the user name and the password, and whether the server demands TLS.",
@@ -19,7 +23,9 @@ _ADVICE = {
     1143: _GRANT,
     1153: "Raise max_allowed_packet on the server.",
     1792: "A document can only read.",
+    1906: _GENERATED,
     2026: _TLS,
+    3105: _GENERATED,
     3159: _TLS,
 }
 
@@ -36,4 +42,7 @@ def explain(error: Exception) -> LoadError:
         return LoadError(f"{said}. Check the host and the port, and that the server is running.", transient=True)
     if code in _LOST:
         return LoadError(f"The connection to MySQL broke off: {said}.", transient=True)
-    return LoadError(f"MySQL says: {said}. {_ADVICE.get(code, '')}".strip(), transient=code in _PASSING)
+    # The stage, its row numbers and the query around a document's mean nothing to whoever reads this.
+    said = re.sub(rf"`[^`]*`\.`{STAGE}`\.| at (row|line) \d+$|\n\)( AS query[^']*)?", "", said)
+    advice = "A query must be a single statement." if " near ';" in said else _ADVICE.get(code, "")
+    return LoadError(f"MySQL says: {said}. {advice}".strip(), transient=code in _PASSING)

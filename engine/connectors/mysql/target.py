@@ -200,7 +200,7 @@ class MysqlDialect(Dialect):
             options = f" ENGINE = Aria ROW_FORMAT = DYNAMIC COLLATE = {self._collation}"
         self.execute(f"CREATE TEMPORARY TABLE {self.stage} ({definitions}){options}")
 
-    def analyze_stage(self) -> None:
+    def prepare_upsert(self, table: str, key: list[Column]) -> None:
         """ANALYZE would commit, and the server knows the size of the stage without it."""
 
     def drop_stage(self) -> None:

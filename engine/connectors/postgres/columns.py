@@ -76,6 +76,8 @@ def column(name: str, declaration: Declaration, nullable: bool = True, has_defau
     altered = f"num_nulls({{}}::{declared}) > num_nulls({{}})"
     if base == "numeric":
         altered = f"{{}}::{declared} <> {{}}::numeric OR {{}} ~ '^0[0-9]'"
+    elif base in ("name", "char"):
+        altered = f"{{}}::{declared}::text <> {{}}"
     elif typmod >= 0:
         sized, unsized = f"{{}}::{declared}", f"{{}}::{declaration.unsized}"
         altered = f"{sized} <> {unsized}" if base == "_numeric" else f"{sized}::text <> {unsized}::text"

@@ -14,6 +14,7 @@ _SERVER_MESSAGE = re.compile(r"(?:ERROR|FATAL|PANIC):  (.*)")
 _ADVICE_BY_STATE = {
     "25006": "A document can only read, and a target must not be a read-only replica.",
     "42501": "Grant this to the connection point's user.",
+    "428C9": "Leave that column out of the document.",
     "42703": "Check the spelling. A name with capitals needs double quotes.",
 }
 _ADVICE_AT_CONNECT = {

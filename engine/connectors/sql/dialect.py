@@ -196,7 +196,7 @@ class Dialect(ABC):
         """`foreign` is the table to be written if it is someone else's, and so may have no index on `key`."""
         self.execute(f"CREATE TEMPORARY TABLE {STAGE} ({definitions})")
 
-    def analyze_stage(self) -> None:
+    def prepare_upsert(self, table: str, key: list[Column]) -> None:
         self.execute(f"ANALYZE {self.stage}")
 
     def drop_stage(self) -> None:

@@ -46,7 +46,8 @@ class Stage:
         self._values = {
             database.quote(column.field.name): self._about(column, column.assigned) for column in self._columns
         }
-        self._exact = {database.quote(each.field.name): each.exact for each in columns if each.field.name in key}
+        self._key_columns = [column for column in columns if column.field.name in key]
+        self._exact = {database.quote(column.field.name): column.exact for column in self._key_columns}
         self._live = "1 = 1"
         self._kept: set[Nulls] = set()
         self._removed: set[Nulls] = set()
@@ -62,8 +63,7 @@ class Stage:
         if marks.DELETED in rows.schema.names:
             definitions.append(f"{marks.DELETED} boolean")
             self._live = f"NOT s.{marks.DELETED}"
-        key = [column for column in self._columns if column.field.name in self._key]
-        database.create_stage(", ".join(definitions), foreign, key)
+        database.create_stage(", ".join(definitions), foreign, self._key_columns)
         copy(database, None, rows.schema, map(self._survey, rows))
         for column in self._columns:
             if column.altered:
@@ -83,7 +83,7 @@ class Stage:
         """The rows written and deleted. Updating in place spares the table's other columns and what refers to it."""
         database, deleted, written = self._database, 0, 0
         if self._removed or self._kept:
-            database.analyze_stage()
+            database.prepare_upsert(table, self._key_columns)
         for nulls in self._removed:
             keys, staged, held = self._match(nulls)
             deleted += database.delete(table, keys, f"s.{marks.DELETED} AND {staged}", held)

@@ -25,6 +25,17 @@ from engine.text import as_text, is_binary
 _IDENTITY = re.compile(r"/\* LoaderUI table (\w+) \*/")
 _ROWS_AT_A_TIME = 10_000
 _POLL_MILLISECONDS = 200
+_SIZED_TEXT = re.compile(r"CHAR[A-Z ]*\(\s*([1-9]\d*)\s*\)", re.IGNORECASE)
+# Programs write a time with no fraction, with milliseconds or with microseconds, and after a space or a T.
+_TIME_SPELLINGS = [
+    form
+    for fraction in (
+        "{}",
+        "replace({}, '.000000', '')",
+        "iif(substr({}, 24, 3) = '000', substr({}, 1, 23) || substr({}, 27), {})",
+    )
+    for form in (fraction, f"replace({fraction}, ' ', 'T')")
+][1:]
 
 
 class SqliteTarget(SqlTarget):
@@ -143,6 +154,20 @@ class SqliteDialect(Dialect):
         key = ", ".join(quote(column.field.name) for column in columns)
         self.execute(f"CREATE INDEX {quote(name)} ON {quote(place.name)} ({key})")
 
+    def prepare_upsert(self, table: str, key: list[Column]) -> None:
+        """A time in the key takes the spelling that the table has for it, since as text the two would differ."""
+        names = [quote(column.field.name) for column in key]
+        times = [values.declared_type(column.declared) == pa.timestamp("us") for column in key]
+        for form in _TIME_SPELLINGS if any(times) else ():
+            listed = ", ".join(names)
+            spelled = ", ".join(
+                form.replace("{}", name) if time else name for name, time in zip(names, times, strict=True)
+            )
+            self.execute(
+                f"UPDATE {self.stage} SET ({listed}) = ({spelled}) WHERE ({spelled}) IN (SELECT {listed} FROM {table})"
+            )
+        super().prepare_upsert(table, key)
+
     def begin(self) -> None:
         self.execute("BEGIN")
 
@@ -218,7 +243,10 @@ def _column(name: str, declared: str, nullable: bool = True, has_default: bool =
         # Such a column turns text that looks like a number into one. Zeros at the end of a fraction are no loss.
         number, plain = "CAST({} AS NUMERIC)", "iif({} GLOB '*.*', rtrim(rtrim({}, '0'), '.'), {})"
         altered = declared and f"{number} = {{}} AND CAST({number} AS TEXT) NOT IN ({{}}, {plain})"
-    field = described(name, kind, {target.FINITE: ""} if kind == pa.float64() else {}, nullable, has_default)
+    limits: dict[bytes, object] = {target.FINITE: ""} if kind == pa.float64() else {}
+    if sized := _SIZED_TEXT.search(declared):
+        limits[target.MAX_LENGTH] = sized[1]
+    field = described(name, kind, limits, nullable, has_default)
     return Column(field, declared, "TEXT" if altered is not None else None, altered=altered)
 
 

@@ -14,7 +14,8 @@ NAME, GROUP = "job", "group"
 def read_rows(text: str, mapping: MappingDefinition) -> list[tuple[str, str, dict[str, str]]]:
     """Each row's job name, group name and parameter values. An empty cell is left out, and so inherits."""
     try:
-        rows = [row for row in csv.reader(io.StringIO(text, newline=""), csv.excel_tab, strict=True) if any(row)]
+        read = csv.reader(io.StringIO(text, newline=""), csv.excel_tab, strict=True)
+        rows = [row for row in read if "".join(row).strip()]
     except csv.Error:
         raise Refused("A cell opens a quote and does not close it.", "rows") from None
     if not 2 <= len(rows) <= MAX_ROWS + 1:

@@ -108,7 +108,7 @@ def test_jobs_and_groups_are_copied_moved_and_deleted(designer):
 
 
 def test_pasted_rows_become_jobs_all_or_none(designer):
-    rows = 'Job\tgroup\tRegion\tleast\r\nnorway\tnordics\tNO\t7\r\n\t\t"A\tB"\t\r\n\tnordics\tSE\t{}\r\n'
+    rows = 'Job\tgroup\tRegion\tleast\r\nnorway\tnordics\tNO\t7\r\n\t\t"A\tB"\t\r\n\tnordics\tSE\t{}\r\n \t \r\n'
     refused = designer.post(f"{JOBS}paste/", {"rows": rows.format("x"), "group": "first"}, headers=HTMX)
     assert "Job SE: Parameter least needs a number" in refused.text
     assert len(world()) == 2

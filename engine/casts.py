@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine import target
-from engine.text import as_text, is_binary, is_text
+from engine.text import as_text, is_binary, is_text, with_text_for
 
 type Fault = tuple[pa.Array, str]
 
@@ -119,8 +119,9 @@ def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
         return cast
     if pa.types.is_nested(kind):
         # Nothing can be cast back to a member that has only ever been NULL.
+        typed = with_text_for(source, pa.types.is_null)
         with suppress(pa.ArrowNotImplementedError):
-            if cast.cast(source).equals(values):
+            if cast.cast(typed).equals(values.cast(typed)):
                 return cast
         return _where(pc.equal(as_text(cast), as_text(values)), cast)
     return _where(pc.equal(cast.cast(source), values), cast)

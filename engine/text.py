@@ -20,7 +20,7 @@ def as_text(values: pa.Array) -> pa.Array:
     if is_binary(kind):
         return _each(values, lambda content: "\\x" + content.hex())
     if pa.types.is_nested(kind):
-        if (spelled := _beyond_python_as_text(kind)) != kind:
+        if (spelled := with_text_for(kind, _is_beyond_python)) != kind:
             values = values.cast(spelled)
         return _each(values, lambda value: json.dumps(value, ensure_ascii=False, default=_json_text))
     if pa.types.is_duration(kind):
@@ -38,12 +38,17 @@ def is_binary(kind: pa.DataType) -> bool:
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
 
 
-def _beyond_python_as_text(kind: pa.DataType) -> pa.DataType:
+def _is_beyond_python(kind: pa.DataType) -> bool:
     """Python's own types hold neither nanoseconds nor every year."""
-    if pa.types.is_date(kind) or getattr(kind, "unit", None) == "ns":
+    return pa.types.is_date(kind) or getattr(kind, "unit", None) == "ns"
+
+
+def with_text_for(kind: pa.DataType, chosen: Callable[[pa.DataType], bool]) -> pa.DataType:
+    """The type, with text in place of the chosen members at any depth."""
+    if chosen(kind):
         return pa.string()
     members = [kind.field(place) for place in range(kind.num_fields)]
-    spelled = [field.with_type(_beyond_python_as_text(field.type)) for field in members]
+    spelled = [field.with_type(with_text_for(field.type, chosen)) for field in members]
     if spelled == members:
         return kind
     if pa.types.is_map(kind):

@@ -198,7 +198,7 @@ def test_nested_values_arrive_equal_and_a_struct_may_grow(loader, tmp_path):
     }
     pq.write_table(pa.table(first), inbox / "a.parquet")
     job.run()
-    pq.write_table(pa.table(first | {"id": [2], "point": [{"y": 3, "x": 2}]}), inbox / "b.parquet")
+    pq.write_table(pa.table(first | {"id": [2], "point": [{"y": 3, "label": None, "x": 2}]}), inbox / "b.parquet")
     job.run()
 
     rest = ([], ["a"], '[["start", "00:00:00.000001001"]]')

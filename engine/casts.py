@@ -74,6 +74,9 @@ def _limits(values: pa.Array, field: pa.Field) -> Iterator[Fault]:
         yield pc.greater(length, most), f"it is longer than the column's {most} characters"
     if target.NO_NUL in limits and is_text(kind) and _may_hold_nul(values):
         yield pc.match_substring(values, "\0"), "the database cannot store the character NUL"
+    if target.PATTERN in limits and is_text(kind):
+        matches = pc.match_substring_regex(values, limits[target.PATTERN].decode())
+        yield pc.invert(matches), "it is not a value of the column's type"
     if target.FINITE in limits and pa.types.is_floating(kind):
         yield pc.invert(pc.is_finite(values)), "the database cannot store NaN or infinity"
     if target.TIME_DIGITS in limits and hasattr(kind, "unit"):

@@ -8,7 +8,7 @@ from engine import marks
 from engine.casts import can_cast, fit, is_exact_number, is_number, type_name
 from engine.errors import LoadError, Question
 from engine.names import match_name
-from engine.target import HAS_DEFAULT, Rows, Table, is_own
+from engine.target import ANY_TYPE, HAS_DEFAULT, Rows, Table, is_own
 from engine.text import is_binary, is_text
 
 MAX_PRECISION = 38
@@ -42,7 +42,7 @@ def lay_out(incoming: pa.Schema, table: Table, *, retype: bool = False, untyped:
         stamps = [pa.field(marks.STREAM_ID, pa.string()), pa.field(marks.LOAD_ID, pa.int64())]
         return Layout(pa.schema([*fields.values(), *map(table.store_as, stamps)]), fields)
     if not is_own(table.schema):
-        return Layout(table.schema, _existing_columns(columns, table.schema))
+        return Layout(table.schema, _existing_columns(columns, table))
     whole = {field.name: field for field in table.schema}
     spelled = {name.casefold(): name for name in whole}
     fields, changes = {}, []
@@ -91,12 +91,15 @@ def _new_column(field: pa.Field, table: Table) -> pa.Field:
     return table.store_as(typed.with_nullable(True))
 
 
-def _existing_columns(columns: list[pa.Field], schema: pa.Schema) -> dict[str, pa.Field]:
-    fields = {}
+def _existing_columns(columns: list[pa.Field], table: Table) -> dict[str, pa.Field]:
+    fields, schema = {}, table.schema
+    assert schema is not None
     for field in columns:
         if name := match_name(field.name, schema.names):
             fields[field.name] = column = schema.field(name)
-            if not can_cast(field.type, column.type):
+            if ANY_TYPE in (column.metadata or {}) and (is_binary(field.type) or is_number(field.type)):
+                fields[field.name] = table.store_as(field.with_name(name)).with_nullable(column.nullable)
+            elif not can_cast(field.type, column.type):
                 raise _lossy(column, field)
         elif field.name != marks.SOURCE_FILE:
             raise LoadError(

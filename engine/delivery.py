@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from engine import marks
+from engine.casts import type_name
 from engine.columns import Layout, dropped_columns, lay_out
 from engine.conform import conform, conformed_schema
 from engine.document import WriteMode
@@ -99,6 +100,9 @@ def deliver(this: Pass, reading: Reading) -> Iterator[Delivery]:
         if layout.fields and plan.options.action != "verify":
             _announce(this, layout)
             report.log(f"Writing to {work.output.table} by {mode}{f' on {", ".join(key)}' if key else ''}.")
+            for name, field in layout.fields.items():
+                was = type_name(flow.rows.schema.field(name).type)
+                report.debug(f"Column {name} ({was}) goes to {field.name} ({type_name(field.type)}).")
         schema = conformed_schema(flow.rows.schema, layout)
         batches = conform(flow.rows, schema, layout, key, report)
         if key:

@@ -9,6 +9,7 @@ from importlib import import_module
 import pyarrow as pa
 
 from engine import marks
+from engine.intent import write_mode
 from engine.names import match_name
 from engine.plan import Input, Options, Work
 from engine.report import Report
@@ -44,7 +45,9 @@ def flowing(reading: Reading) -> Iterator[Flow]:
         unordered = reading.document.load == "full" and "upsert" not in (work.output.write, reading.document.write)
         # DuckDB is slow to import, and most jobs have no steps.
         from engine.transform.query import transform
+        from engine.transform.versions import Upsert
 
+        after = work.output.key or key_after(work.steps, key) or ()
         with transform(
             changes.rows,
             {each.alias: partial(_whole, reading, each, used[each.alias]) for each in work.inputs[1:]},
@@ -54,8 +57,9 @@ def flowing(reading: Reading) -> Iterator[Flow]:
             compute_units=plan.compute_units,
             alias=work.source.alias,
             ordered=not unordered,
+            upsert=Upsert(after, reading.document.load == "files") if write_mode(work, after) == "upsert" else None,
         ) as rows:
-            yield Flow(rows, work.output.key or key_after(work.steps, key) or (), False, changes)
+            yield Flow(rows, after, False, changes)
 
 
 def _columns_used(work: Work) -> dict[str, frozenset[str] | None]:

@@ -35,7 +35,7 @@ def to_clear(
     own = is_own(table.schema)
     if mode == "replace":
         if plan.shared and not own:
-            raise _unmarked("Several jobs replace this table")
+            raise _unmarked("Several jobs replace this table", "Load")
         return Rows(other_than=plan.siblings if own else ())
     clear = _retracted(plan, mode, changes, footing)
     if clear is None or (own and (clear.files is None or marks.SOURCE_FILE in table.schema.names)):
@@ -50,7 +50,7 @@ def to_clear(
             "tell them by. Reprocess into another table, or clear the incremental values and remove the earlier rows."
         )
     if table.has(Rows()):
-        raise _unmarked("This load must remove its earlier rows")
+        raise _unmarked("This load must remove its earlier rows", "Empty the table yourself and reload, or load")
     return None
 
 
@@ -79,7 +79,8 @@ def _reset_removes(plan: Plan, mode: WriteMode) -> bool:
     return mode == "append" and earlier_rows == "remove"
 
 
-def _unmarked(need: str) -> LoadError:
+def _unmarked(need: str, remedy: str) -> LoadError:
     return LoadError(
-        f"{need}, but LoaderUI did not create the table, so it has no {marks.STREAM_ID} column to tell rows apart by."
+        f"{need}, but LoaderUI did not create the table, so it has no {marks.STREAM_ID} column to tell rows apart by. "
+        f"{remedy} into a new table."
     )

@@ -44,7 +44,7 @@ def unless_later_file_has_key(
     def place_of(batch: pa.RecordBatch) -> pa.Array:
         return places.take(pc.index_in(batch[marks.SOURCE_FILE], files)).fill_null(-1).to_numpy()
 
-    with table.read(kept, [*key, marks.SOURCE_FILE]) as rows:
+    with table.read(kept, list(dict.fromkeys([*key, marks.SOURCE_FILE]))) as rows:
         held = [(digest_rows(batch, key), place_of(batch)) for batch in rows]
     keys = Multiset(concatenate([digests for digests, _ in held]))
     # The last place answers for a key that the table lacks, which `find` gives as -1.

@@ -138,7 +138,10 @@ def _snapshot(this: Pass, target: Target, into: str) -> Iterator[tuple[Pass, Del
         update={"stream": stream, "siblings": (), "work": work.model_copy(update={"output": output})}
     )
     drawer = replace(this.drawer, discards=True)
-    other = Pass(plan, target.open(into, stream), Footing(None), drawer, this.report, this.memo)
+    table = target.open(into, stream)
+    if table.schema is not None and not is_own(table.schema):
+        raise LoadError(f"{into} exists, and LoaderUI did not create it. Name a new table for the snapshot.")
+    other = Pass(plan, table, Footing(None), drawer, this.report, this.memo)
     with deliver(other, replace(this.reading(), drawer=drawer)) as delivery:
-        earlier = delivery.schema and other.table.schema is not None and is_own(other.table.schema)
+        earlier = delivery.schema and table.schema is not None
         yield other, replace(delivery, write=replace(delivery.write, clear=other.mine if earlier else None))

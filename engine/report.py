@@ -14,6 +14,10 @@ from engine.events import Committed, Counts, Event, LogLine, Note, Progress, Rej
 PROGRESS_SECONDS = 0.25
 
 
+def rows_counted(count: int) -> str:
+    return f"{count:,} row{'' if count == 1 else 's'}"
+
+
 @dataclass
 class Report:
     emit: Callable[[Event], None] = lambda event: None

@@ -100,7 +100,8 @@ class FileInfo:
     size: int
     modified: int
     # Changes whenever the file is written, even if size and time stay. Empty where the storage has no such thing.
-    stamp: str = ""
+    # Only the ledger heeds it: a chmod changes it too, and some stores list another than they give for one file.
+    stamp: str = field(default="", compare=False)
 
 
 class Folder(Connected, Protocol):

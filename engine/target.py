@@ -17,6 +17,8 @@ TIME_DIGITS = b"time_digits"  # The fractional digits of a second that it holds,
 HAS_DEFAULT = b"has_default"  # It fills itself when a load leaves it out.
 FINITE = b"finite"  # It holds no NaN and no infinity.
 NO_NUL = b"no_nul"  # Its text cannot hold the character NUL.
+PATTERN = b"pattern"  # A regular expression that its text must match, as for a UUID or an enumeration.
+ANY_TYPE = b"any_type"  # It keeps numbers and bytes as such, beside text.
 
 
 def is_own(schema: pa.Schema) -> bool:

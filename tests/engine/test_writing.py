@@ -2,6 +2,8 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.engine import endpoint
+
 ORDERS = [(1, "kettle", 1), (2, "lamp", 2), (3, "rug", 3)]
 
 
@@ -175,3 +177,14 @@ def test_integers_become_floats_only_if_all_fit_or_by_a_reload(loader, postgres,
     assert "Column n is int64 in the target" in large.fail().error
     large.run(reset=True, earlier_rows="remove")
     assert large.rows() == [(2, 2.0**62), (3, 2.5)]
+
+
+def test_the_file_may_be_part_of_the_key(loader, tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    settings = {"load": "files", "on_change": "replace", "settle_seconds": 0}
+    job = loader.job(endpoint("folder", inbox), files="*.csv", output={"key": ("_source_file", "id")}, **settings)
+    for value in ("a", "bb"):
+        (inbox / "one.csv").write_text(f"id,v\n1,{value}\n")
+        job.run()
+
+    assert job.rows() == [(1, "bb")]

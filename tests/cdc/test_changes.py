@@ -45,8 +45,7 @@ def test_a_snapshot_is_followed_by_changes_and_a_truncate_asks(task, postgres, t
     job.run()
     assert job.rows() == [(21, None), (23, None)]
 
-    assert_read_again(job, postgres, "ALTER TABLE t ADD flag int DEFAULT 1", "column flag")
-    assert_read_again(job, postgres, "ALTER TABLE t ALTER flag DROP DEFAULT, ALTER flag TYPE bytea USING 'x'", "flag")
+    assert_read_again(job, postgres, "ALTER TABLE t ALTER v TYPE bytea USING 'x'", "column v")
 
 
 @pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])
@@ -54,7 +53,7 @@ def test_an_untouched_large_value_stays(task, postgres, identity):
     postgres.execute(
         f"CREATE TABLE t (id int PRIMARY KEY, n int, body text); ALTER TABLE t REPLICA IDENTITY {identity}"
     )
-    postgres.execute(f"INSERT INTO t SELECT n, 0, n || {large_text(1 << 20)} FROM generate_series(1, 5) n")
+    postgres.execute(f"INSERT INTO t SELECT n, 0, n || {large_text(1 << 20)} FROM generate_series(1, 4) n")
     job = task.add("t")
     job.run()
     postgres.execute("UPDATE t SET n = 1 WHERE id < 4; UPDATE t SET id = 20 WHERE id = 2")

@@ -147,23 +147,21 @@ def test_stop_ends_the_wait_for_a_snapshot_and_leaves_no_slot(task, postgres):
     assert job.rows() == [(1,)]
 
 
-@pytest.mark.parametrize(
-    "harm",
-    [
+def test_a_lost_or_overtaken_slot_asks_each_stream_to_restart(task, items, others, postgres):
+    harms = [
         f"SELECT pg_drop_replication_slot({SLOT})",
         f"SELECT pg_replication_slot_advance({SLOT}, pg_current_wal_lsn())",
         "DROP PUBLICATION {name}",
         "ALTER PUBLICATION {name} SET (publish = 'insert')",
         "ALTER PUBLICATION {name} DROP TABLE items, others",
-    ],
-)
-def test_a_lost_or_overtaken_slot_asks_each_stream_to_restart(task, items, others, postgres, harm):
-    postgres.execute("DELETE FROM items WHERE id = 1; INSERT INTO others VALUES (2)")
-    postgres.execute(harm.format(name=postgres.rows(SLOT)[0][0]))
-    for job in (items, others):
-        assert job.fail().question.kind == "restart"
-        job.run(reset=True)
-    postgres.execute("DELETE FROM items WHERE id = 2; INSERT INTO others VALUES (3)")
+    ]
+    for number, harm in enumerate(harms, 2):
+        postgres.execute(f"UPDATE items SET name = '{number}' WHERE id = 1; INSERT INTO others VALUES ({number})")
+        postgres.execute(harm.format(name=postgres.rows(SLOT)[0][0]))
+        for job in (items, others):
+            assert job.fail().question.kind == "restart", harm
+            job.run(reset=True)
+    postgres.execute("DELETE FROM items WHERE id = 2; INSERT INTO others VALUES (20)")
     for job in (items, others):
         job.run()
         assert_mirrors(job, postgres)

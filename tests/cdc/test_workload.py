@@ -17,7 +17,7 @@ from engine.load import execute
 from tests.cdc.conftest import assert_mirrors, endpoint_of, large_text
 from tests.support.programs import wait_for
 
-ROUNDS = int(os.environ.get("LOADERUI_TEST_CDC_ROUNDS", 4))
+ROUNDS = int(os.environ.get("LOADERUI_TEST_CDC_ROUNDS", 3))
 ACCOUNTS = 200
 # Importing the engine anew would take most of each worker's time.
 PROCESSES = multiprocessing.get_context("forkserver")

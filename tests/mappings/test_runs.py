@@ -16,7 +16,7 @@ mappings:
     steps:
       - lookup: {source: shops, keys: {shop: code}}
       - derive: {note: $note}
-      - sql: select id as sale, city, note, interval 1 day as wait from input order by id
+      - sql: select id as sale, city, note, interval 1 day as wait from input order by city nulls first
     target: {connection_point: lake, table: x}
 tasks:
   - {name: sales, kind: mapping, mapping: sales, parameters: {note: "'; drop table x; --"}}
@@ -30,6 +30,7 @@ tasks: [{name: all, kind: mapping, mapping: all, load: full}]
 def test_a_mapping_task_upserts_the_last_version_and_a_double_match_loads_nothing(loaderui, tmp_path):
     (tmp_path / "inbox/sales").mkdir(parents=True)
     (tmp_path / "inbox/shops.csv").write_text("code,city\na,Aarau\nb,Bern\nz,Zug\nz,Zurich\n")
+    (tmp_path / "inbox/sales/0.csv").write_text("id,shop\n2,b\n")
     (tmp_path / "inbox/sales/1.csv").write_text("id,shop\n1,unknown\n2,a\n1,b\n")
     loaderui.apply(DEFINITIONS)
     assert loaderui.run("sales")[0] == 0

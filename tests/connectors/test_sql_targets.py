@@ -3,6 +3,7 @@
 from datetime import datetime
 from decimal import Decimal
 from threading import Event, Timer
+from uuid import uuid4
 
 import pytest
 
@@ -51,15 +52,20 @@ def test_a_broken_constraint_fails_the_whole_load(database):
 
 def test_a_value_that_does_not_fit_is_rejected_and_never_rounded(server):
     seconds = "datetime" if server.kind == "mysql" else "timestamp(0)"
-    server.execute(f"CREATE TABLE t (n numeric(10,2), s varchar(3), i int, at {seconds})")
+    size = "enum('s', 'x l')"
+    if server.kind == "postgres":
+        server.execute(f"CREATE TYPE size AS {size}")
+        size = "size"
+    server.execute(f"CREATE TABLE t (n numeric(10,2), s varchar(3), i int, at {seconds}, e {size}, u uuid)")
     fits = {"n": Decimal("1.230"), "s": "abc", "i": 1.0, "at": datetime(2026, 1, 1)}
     unfit = {"n": Decimal("1.235"), "s": "abc ", "i": 1.5, "at": datetime(2026, 1, 1, 0, 0, 0, 1)}
-    rows, report = [fits, *(fits | {name: value} for name, value in unfit.items())], Report(max_rejects=4)
+    fits, unfit = fits | {"e": "x l", "u": str(uuid4())}, unfit | {"e": "S", "u": "a0"}
+    rows, report = [fits, *(fits | {name: value} for name, value in unfit.items())], Report(max_rejects=6)
 
     server.writer().put({name: [row[name] for row in rows] for name in fits}, report=report)
 
     assert [reject.column for reject in report.rejects] == [*unfit]
-    assert server.native.rows("SELECT * FROM t") == [tuple(fits.values())]
+    assert server.rows() == [tuple(fits.values())]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +75,7 @@ def test_a_value_that_does_not_fit_is_rejected_and_never_rounded(server):
         ("postgres", "interval(0)", "1 day", "0.5 seconds"),
         ("postgres", "numeric(50,1)", "1.5", "1.55"),
         ("postgres", "numeric", "1e-40", "007"),
-        ("postgres", "uuid", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", "a0"),
+        ("postgres", "json", "{}", "{"),
         ("postgres", "money", Decimal("1.25"), Decimal("1.255")),
         ("postgres", "text", "a", "a\0"),
         ("postgres", '"char"', "a", "ab"),
@@ -81,6 +87,8 @@ def test_a_value_that_does_not_fit_is_rejected_and_never_rounded(server):
         ("mysql", "year", 2026, 26),
         ("mysql", "binary(2)", b"ab", b"a"),
         ("mysql", "enum('a','it''s')", "it's", "1"),
+        ("mysql", "enum('😀','')", "😀", "1"),
+        ("mysql", r"set('a b','\\','(\n')", "a b,\\,(\n", "3"),
         ("mysql", "tinyint unsigned", 255, 256),
         ("mysql", "text character set latin1", "é", "😀"),
         ("sqlite", "numeric(10,2)", Decimal("1.25"), Decimal("1.235")),
@@ -357,6 +365,14 @@ def test_a_time_in_a_key_matches_however_the_table_spells_it(lite):
     lite.writer().put({"id": [1] * 4, "at": times, "v": [1] * 4}, key=("id", "at"))
 
     assert lite.rows() == [(1, at, 1) for at in (*held, "2026-01-04 10:00:00.000000")]
+
+
+def test_a_column_with_no_type_keeps_each_values_own(lite):
+    lite.execute("CREATE TABLE t (id PRIMARY KEY, a, b, c); INSERT INTO t (id) VALUES (1)")
+
+    lite.writer().put({"id": [1], "a": [1.5], "b": ["007"], "c": [b"x"]}, key=("id",))
+
+    assert lite.native.rows("SELECT * FROM t") == [(1, 1.5, "007", b"x")]
 
 
 def test_a_full_database_is_worth_another_try(lite):

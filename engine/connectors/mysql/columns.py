@@ -8,7 +8,7 @@ from pymysql.constants import FIELD_TYPE as TYPE
 from engine import target
 from engine.columns import MAX_PRECISION
 from engine.connectors.mysql.types import bit_type, integer_type
-from engine.connectors.sql.dialect import Column, described
+from engine.connectors.sql.dialect import UUID, Column, described, one_of
 from engine.errors import LoadError
 from engine.text import is_binary
 
@@ -34,6 +34,7 @@ _CREATED = {
     **dict.fromkeys((pa.date32(), pa.date64()), "date"),
 }
 _MAX_SCALE = 30
+_ESCAPES = {"\\n": "\n", "\\r": "\r", "\\0": "\0"}
 
 
 def checked_name(name: str) -> str:
@@ -73,7 +74,9 @@ def column(
     kind, limits = _kind(base, sizes, "unsigned" in spelled, comment)
     declared = f"{spelled} COLLATE {collation}" if collation else spelled
     declared += f" COMMENT '{UTC_COMMENT}'" if base == "datetime" and kind.tz else ""
-    staged, altered = _check(base, sizes, spelled, collation)
+    if pattern := _pattern(base, spelled):
+        limits[target.PATTERN] = pattern
+    staged, altered = _check(base, sizes, collation)
     is_loose = collation and not collation.endswith(("_nopad_bin", "_0900_bin")) and base not in ("enum", "set")
     exact = "CAST({} AS BINARY)" if is_loose else None
     return Column(described(name, kind, limits, nullable, filled), declared, staged, altered=altered, exact=exact)
@@ -97,7 +100,18 @@ def _kind(base: str, sizes: list[int], unsigned: bool, comment: str) -> tuple[pa
     return pa.binary() if _BYTES.search(base) else pa.string(), {target.MAX_LENGTH: sizes[0]} if sized else {}
 
 
-def _check(base: str, sizes: list[int], spelled: str, collation: str | None) -> tuple[str | None, str | None]:
+def _pattern(base: str, spelled: str) -> str | None:
+    """The server would take 2 for the second member, and A for a."""
+    if base not in ("enum", "set"):
+        return UUID if base == "uuid" else None
+    listed = re.findall(r"'((?:[^']|'')*)'", spelled)
+    member = one_of(re.sub(r"''|\\.", lambda found: _ESCAPES.get(found[0], found[0][1]), each) for each in listed)
+    # The catalog shows a question mark for a character of four bytes.
+    member = member.replace("\\?", r"[?\x{10000}-\x{10ffff}]")
+    return f"^{member}$" if base == "enum" else f"^(?:{member}(?:,{member})*)?$"
+
+
+def _check(base: str, sizes: list[int], collation: str | None) -> tuple[str | None, str | None]:
     """For the types that change a value even in strict mode: where it waits, and how to tell."""
     if base in ("float", "double") and len(sizes) == 2:
         return "double", f"CAST(round({{}}, {sizes[1]}) AS {base}) <> {{}}"
@@ -109,10 +123,8 @@ def _check(base: str, sizes: list[int], spelled: str, collation: str | None) -> 
         return "smallint", "{} BETWEEN 1 AND 1900"
     if base == "binary":
         return f"varbinary({sizes[0]})", f"length({{}}) <> {sizes[0]}"
-    if base == "enum":
-        # It would take 2 for its second member.
-        return f"longtext COLLATE {collation}", f"{{}} NOT IN {spelled.removeprefix(base).replace('{}', "{' '}")}"
-    return None, None
+    # The catalog does not always spell an enum's members well enough to declare them again.
+    return f"longtext COLLATE {collation}" if base == "enum" else None, None
 
 
 def _fraction(digits: int) -> str:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from engine import target
 from engine.columns import MAX_PRECISION
 from engine.connectors.postgres.types import NATIVE, TYPMOD_OFFSET, arrow_type
-from engine.connectors.sql.dialect import Column, described
+from engine.connectors.sql.dialect import UUID, Column, described, one_of
 from engine.errors import LoadError
 from engine.text import is_binary
 
@@ -34,6 +34,8 @@ class Declaration:
     unsized: str = ""
     # Its collation counts different texts as equal.
     is_loose: bool = False
+    # An enumeration's.
+    members: list[str] | None = None
 
 
 def checked_name(name: str) -> str:
@@ -66,6 +68,8 @@ def column(name: str, declaration: Declaration, nullable: bool = True, has_defau
         limits[target.MAX_LENGTH] = typmod - TYPMOD_OFFSET
     elif base in ("time", "timestamp", "timestamptz") and typmod >= 0:
         limits[target.TIME_DIGITS] = typmod
+    elif base == "uuid" or declaration.members:
+        limits[target.PATTERN] = f"^{one_of(declaration.members)}$" if declaration.members else UUID
     field = described(name, kind, limits, nullable, has_default)
     exact = '{}::text COLLATE "C"' if declaration.is_loose or base == "citext" else None
     if base == "money":

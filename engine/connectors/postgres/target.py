@@ -26,6 +26,7 @@ _SHAPE = f"""
             a.attname, format_type(a.atttypid, a.atttypmod), b.typname,
             CASE WHEN b.typname = 'money' THEN scale(0::money::numeric) ELSE b.typmod END, format_type(b.oid, -1),
             EXISTS (SELECT FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
+            (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = b.oid),
             NOT a.attnotnull, a.atthasdef OR a.attidentity <> ''
         ) ORDER BY a.attnum), '[]')
         FROM pg_attribute a, LATERAL (

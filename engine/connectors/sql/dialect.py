@@ -1,5 +1,6 @@
 """What the SQL target needs of a database. The defaults are standard SQL."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from engine.connectors.sql.select import quote
 
 STAGE = "_loader_stage"
 KEY_INDEX = "_loader_key_"
+UUID = r"^(?:\{(?:[[:xdigit:]]{4}-?){7}[[:xdigit:]]{4}\}|(?:[[:xdigit:]]{4}-?){7}[[:xdigit:]]{4})$"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ def described(
 ) -> pa.Field:
     facts = {**limits, **({target.HAS_DEFAULT: ""} if has_default else {})}
     return pa.field(name, kind, bool(nullable), {key: str(value) for key, value in facts.items()} or None)
+
+
+def one_of(members: Iterable[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, members))})"
 
 
 def matching(keys: Mapping[str, str], held: str) -> str:

@@ -233,6 +233,8 @@ class SqliteDialect(Dialect):
 
 
 def _column(name: str, declared: str, nullable: bool = True, has_default: bool = False) -> Column:
+    if not declared:
+        return Column(described(name, pa.string(), {target.ANY_TYPE: ""}, nullable, has_default), declared)
     kind, altered = values.declared_type(declared), None
     if pa.types.is_decimal(kind):
         # Such a column stores a double.
@@ -242,12 +244,12 @@ def _column(name: str, declared: str, nullable: bool = True, has_default: bool =
         kind = pa.string()
         # Such a column turns text that looks like a number into one. Zeros at the end of a fraction are no loss.
         number, plain = "CAST({} AS NUMERIC)", "iif({} GLOB '*.*', rtrim(rtrim({}, '0'), '.'), {})"
-        altered = declared and f"{number} = {{}} AND CAST({number} AS TEXT) NOT IN ({{}}, {plain})"
+        altered = f"{number} = {{}} AND CAST({number} AS TEXT) NOT IN ({{}}, {plain})"
     limits: dict[bytes, object] = {target.FINITE: ""} if kind == pa.float64() else {}
     if sized := _SIZED_TEXT.search(declared):
         limits[target.MAX_LENGTH] = sized[1]
     field = described(name, kind, limits, nullable, has_default)
-    return Column(field, declared, "TEXT" if altered is not None else None, altered=altered)
+    return Column(field, declared, "TEXT" if altered else None, altered=altered)
 
 
 def _bindable(column: pa.Array) -> list[Any]:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from operate.file_jobs import with_streams
+from operate.models import Stream
+from operate.streams import writes
 from tasks.compile import CompiledJob
 from tasks.models import Task
 
@@ -24,4 +26,12 @@ def why_unavailable(task: Task, jobs: Sequence[CompiledJob], into: str | None = 
     if into and len(able) > 1 and task.kind == Task.Kind.LOADER:
         names = ", ".join(job.name for job in able)
         return f"Different documents cannot share the table {into}. Choose one of: {names}."
+    if into and (writer := _writer_of(into, able)):
+        return f"Task {writer.task} loads the table {into}, so it cannot take a snapshot. Name another table."
     return None
+
+
+def _writer_of(table: str, jobs: Sequence[CompiledJob]) -> Stream | None:
+    outputs = ((job.work, job.work.output.model_copy(update={"table": table})) for job in jobs)
+    places = {writes(work.model_copy(update={"output": output})) for work, output in outputs}
+    return Stream.objects.filter(writes__in=places).select_related("task").first()

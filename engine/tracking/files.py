@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from engine.tracking.file_labels import FILES_LOADED, LAST_LOAD_TIME
 from engine.tracking.file_reading import read_narrowed, still_written
 from engine.tracking.files_choice import (
     Choice,
+    backdated,
     choose,
     choose_to_verify,
     gone_from_interval,
@@ -50,6 +52,8 @@ def track(reading: Reading) -> Iterator[Changes]:
             chosen = choose_to_verify(standings, ledger, plan.work)
         else:
             chosen = choose(standings, plan.work, plan.options.reprocess)
+        if "cutoff" in data:
+            chosen = backdated(chosen, datetime.fromisoformat(data["cutoff"]))
         _tell(reading, ledger, standings, chosen)
         if not chosen:
             yield Changes(rows=no_rows(), position=lambda: _position(ledger, data) if ledger.amended else None)
@@ -110,7 +114,9 @@ def _places(chosen: list[Choice], data: dict[str, Any]) -> dict[str, int]:
 
 
 def _arrival(ledger: Ledger, chosen: list[Choice], data: dict[str, Any]) -> dict[str, int]:
-    return {path: record.arrival for path, record in ledger.records().items()} | _places(chosen, data)
+    records = (*ledger.records().values(), *(each.record for each in chosen))
+    places = {record.path: record.arrival for record in records} | _places(chosen, data)
+    return {path: rank for rank, path in enumerate(sorted(places, key=places.__getitem__))}
 
 
 def _set_copies_aside(reading: Reading, ledger: Ledger, chosen: list[Choice], read: FileRows, prints: Prints) -> None:
@@ -150,6 +156,8 @@ def _enter(
         record = _loaded(choice, read.files[path], prints.of(path, read.files[path]))
         record = record._replace(outline=prints.outline(path))
         ledger.amend(record._replace(run=reading.plan.run, loaded_at=now, arrival=places.get(path, record.arrival)))
+    if cutoff := reading.plan.options.modified_after:
+        data = {"cutoff": cutoff.isoformat()} | data
     return data | {
         "learned": read.learned,
         "arrivals": data.get("arrivals", 0) + len(places),

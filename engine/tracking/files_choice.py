@@ -1,6 +1,7 @@
 """Chooses the files that a job reads, and what each does to its earlier rows."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from engine.errors import LoadError, Question
@@ -8,7 +9,7 @@ from engine.intent import write_mode
 from engine.plan import Reprocess, Work
 from engine.source import FileInfo
 from engine.tracking.files_ledger import Ledger, Record
-from engine.tracking.files_survey import Standing, within
+from engine.tracking.files_survey import Standing, instant, within
 
 # first: it was never loaded. add: a new delivery under an old name. replace: its earlier rows go.
 # repeat: its rows are upserted again, since those of its earlier deliveries must stay.
@@ -24,7 +25,7 @@ class Choice(NamedTuple):
     @property
     def arrives(self) -> bool:
         """It takes the next place in the order of arrival, where the others keep theirs."""
-        return self.effect in ("first", "add")
+        return self.effect == "add" or (self.effect == "first" and self.record.arrival >= 0)
 
 
 def choose(standings: Iterable[Standing], work: Work, reprocess: Reprocess | None) -> list[Choice]:
@@ -36,6 +37,17 @@ def choose(standings: Iterable[Standing], work: Work, reprocess: Reprocess | Non
         due = (each for each in standings if each.status in ("new", "changed"))
         chosen = [Choice(each.file, each.record, _ordinary(each, work)) for each in due]
     return in_order(chosen)
+
+
+def backdated(chosen: list[Choice], cutoff: datetime) -> list[Choice]:
+    """Files that an earlier `modified_after` left out come before all that loaded meanwhile, not after them."""
+
+    def placed(each: Choice) -> Choice:
+        if each.effect != "first" or instant(each.file.modified) > cutoff:
+            return each
+        return each._replace(record=each.record._replace(arrival=each.file.modified - 2**62))
+
+    return in_order([*map(placed, chosen)])
 
 
 def choose_to_verify(standings: list[Standing], ledger: Ledger, work: Work) -> list[Choice]:

@@ -29,7 +29,7 @@ class Record(NamedTuple):
     rows: int = 0
     run: int = 0
     loaded_at: int = 0
-    # The file's place in the order of arrival, from 1.
+    # The file's place in the order of arrival, from 1. Below 0 for one that was left out at first, for its age.
     arrival: int = 0
 
     def describes(self, file: FileInfo) -> bool:

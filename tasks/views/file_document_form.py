@@ -45,7 +45,7 @@ class FormatForm(SchemaForm[Format]):
             self.fields[name] = forms.ChoiceField(
                 label=field.label, required=False, choices={"": "Automatic", **labels}
             )
-        units = {None: "Ask if there is one", True: "Leave it out", False: "Load it as data"}
+        units = {None: "Ask if there is one", True: "True: leave it out", False: "False: load it"}
         self.fields["units_row"] = forms.NullBooleanField(
             label=self.fields["units_row"].label, required=False, widget=forms.Select(choices=units)
         )

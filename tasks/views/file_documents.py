@@ -95,9 +95,15 @@ def _preview(folder: ConnectionPoint, form: DocumentForm) -> dict[str, Any]:
         "seen": seen,
         "columns": columns,
         "found": _found(found.format, document.format),
-        "problem": found.problem
+        "problem": _in_the_forms_words(found.problem or "", form)
         or (f"The primary key names {unknown[0]}, which is not a column." if unknown else None),
     }
+
+
+def _in_the_forms_words(problem: str, form: DocumentForm) -> str:
+    for name, field in form.format.fields.items():
+        problem = problem.replace(f"format.{name}", str(field.label))
+    return problem
 
 
 def _found(found: Format, given: Format) -> dict[str, str]:

@@ -101,7 +101,7 @@ def test_a_designer_uploads_a_file_and_corrects_what_the_preview_found(loaderui,
         page.get_by_role("dialog").get_by_role("button", name="Upload").click()
         expect(page.locator("#found-delimiter")).to_have_text("Found: semicolon")
         expect(page.locator("#found-header_row")).to_have_text("Found: line 3")
-        expect(page.locator("#preview .callout")).to_contain_text("date_format")
+        expect(page.locator("#preview .callout")).to_contain_text("Set Date format to")
 
         page.get_by_label("Date format").fill("%d/%m/%Y")
         expect(page.locator("#preview tbody")).to_contain_text("2026-04-03")

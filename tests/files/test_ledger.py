@@ -57,6 +57,18 @@ def test_a_key_of_dates_does_not_turn_to_text_and_double_its_rows(inbox, sales):
     assert job.rows("n") == [(2,)]
 
 
+def test_a_file_that_was_left_out_for_its_age_does_not_overwrite_newer_ones(inbox, sales, target):
+    job = sales(target, primary_key=["sku"])
+    inbox.write("z.csv", "sku,n\nA,1\nB,1\nC,1\n", "2026-01-01T00:00Z")
+    inbox.write("y.csv", "sku,n\nA,2\nB,2\n", "2026-02-01T00:00Z")
+    inbox.write("x.csv", "sku,n\nA,3\n", "2026-03-01T00:00Z")
+    job.run(modified_after="2026-02-15T00:00Z")
+    job.run(modified_after="2026-01-15T00:00Z")
+    job.run()
+
+    assert job.rows() == [("A", 3), ("B", 2), ("C", 1)]
+
+
 def test_a_decision_about_a_file_that_is_not_there_is_warned_of(sales):
     assert sales().run(file_decisions={"typo.csv": "skip"}).status == "Warning"
 

@@ -98,6 +98,15 @@ def test_only_a_snapshot_is_offered_where_a_step_dropped_the_source_file(client_
     assert Run.objects.get().request["into"] == "snapshot"
 
 
+def test_a_snapshot_cannot_go_into_a_table_that_a_task_loads(inbox, load):
+    inbox.write("sales/a.csv", "n\n1\n", "2022-02-02T00:00Z")
+    load("daily")
+    streams_of(Task.objects.get(name="index"))
+
+    with pytest.raises(CannotStart, match="Task index loads the table Companies"):
+        start(Task.objects.get(name="daily"), Request.of(reprocess_from="2022-01-01T00:00Z", into="Companies"), None)
+
+
 def test_a_data_loader_reprocesses_its_file_documents_but_snapshots_one_at_a_time(client_as, inbox, load):
     inbox.write("sales/a.csv", "n\n1\n", "2022-02-02T00:00Z")
     inbox.write("strict.csv", "n\n1\n", "2022-02-02T00:00Z")

@@ -82,6 +82,16 @@ def test_into_another_table_makes_a_snapshot_and_leaves_the_stream_alone(inbox, 
     assert job.rows() == [(2,), (9,)]
 
 
+def test_a_snapshot_leaves_a_table_alone_that_someone_else_made(inbox, sales, sqlite_file):
+    sqlite_file.execute("create table precious (n integer); insert into precious values (7)")
+    job = sales(sqlite_file.endpoint)
+    inbox.write("a.csv", "n\n1\n", "2022-02-02T10:00Z")
+    job.run()
+
+    assert "did not create it" in job.fail(reprocess=SECOND_OF_FEBRUARY.model_copy(update={"into": "precious"})).error
+    assert rows_in(sqlite_file.endpoint, "precious") == [(7,)]
+
+
 def test_a_file_that_is_gone_keeps_its_rows_with_a_warning(inbox, sales):
     job = sales()
     file = inbox.write("a.csv", "n\n1\n", "2022-02-02T10:00Z")

@@ -1,11 +1,13 @@
 """A backup is one archive: the control database, the secret key and, where it is in the home, the state store."""
 
+import gzip
 import os
 import shutil
 import sqlite3
 import subprocess
 import tarfile
 import tempfile
+import zlib
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -89,9 +91,11 @@ def _has_definitions() -> bool:
 
 def _unpack(path: Path, folder: Path) -> None:
     try:
-        with tarfile.open(path, "r:gz") as archive:
+        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             archive.extractall(folder, filter="data")
-    except (tarfile.TarError, EOFError) as error:
+            # The checksum is checked only at the end of the stream, which tarfile does not reach.
+            stream.read()
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise Refused(f"{path} is damaged, or is not a backup: {error}.") from None
     kinds = [vendor for vendor, name in DATABASE.items() if (folder / name).is_file()]
     if not kinds:

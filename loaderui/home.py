@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -29,7 +30,9 @@ def locate() -> Path:
     home = Path(os.environ.get("LOADERUI_HOME") or default_folder()).expanduser().resolve()
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if home.stat().st_mode & 0o077:
+        if (mode := home.stat().st_mode) & stat.S_ISVTX:
+            refuse(f"{home} is shared by all users, and the home is private. Set LOADERUI_HOME to a folder within it.")
+        if mode & 0o077:
             home.chmod(0o700)
     except OSError as error:
         refuse(f"The folder {home} cannot be the home: {error.strerror}. Set LOADERUI_HOME to a folder that you own.")

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from django.db.models import QuerySet
+
 from operate import reprocess
 from operate.models import SUCCEEDED, UNDOABLE, Action, Receipt, Run, Stream
 from operate.request import CannotStart, Request
@@ -20,7 +22,8 @@ def choose(
         raise CannotStart(f"Task {task} has no {'documents' if task.kind == 'loader' else 'enabled jobs'} to run.")
     if request.chooses:
         done = _loaded_by_previous_run(task) if request.unprocessed else set()
-        chosen = [job for job in chosen if _is_asked_for(job, request, streams[job.key], done)]
+        asking = [request, *(unlisted(task) if request.failed else ())]
+        chosen = [job for job in chosen if any(_is_asked_for(job, each, streams[job.key], done) for each in asking)]
     if not chosen:
         reason = "Nothing failed or was left unfinished" if request.failed else "No document matches these choices"
         raise CannotStart(f"{reason}, so there is nothing to run.")
@@ -45,6 +48,23 @@ def latest_load(task: Task, streams: Sequence[Stream] | None = None) -> list[Rec
     return list(loads.filter(run_number=latest.run_number).select_related("stream")) if latest else []
 
 
+def previous_load(task: Task) -> Run | None:
+    return _loads(task).first()
+
+
+def _loads(task: Task) -> QuerySet[Run]:
+    return Run.objects.filter(task=task, action=Action.LOAD, ended__isnull=False).order_by("-number")
+
+
+def unlisted(task: Task) -> list[Request]:
+    """What the latest loads asked for, if they ended while listing the source's tables and so have no jobs."""
+    if not task.lists_tables:
+        return []
+    last = _loads(task).filter(jobs__stream__isnull=False).values_list("number", flat=True).first()
+    asked = _loads(task).filter(number__gt=last or 0).values_list("request", flat=True)
+    return list({str(options): Request.model_validate(options) for options in asked}.values())
+
+
 def _check_names(task: Task, request: Request, jobs: Sequence[CompiledJob]) -> None:
     enabled = {job.name: job.enabled for job in jobs}
     for name in request.only:
@@ -56,7 +76,7 @@ def _check_names(task: Task, request: Request, jobs: Sequence[CompiledJob]) -> N
 
 
 def _is_asked_for(job: CompiledJob, request: Request, stream: Stream, done: set[str]) -> bool:
-    if job.name in request.only or (request.failed and stream.unfinished):
+    if not request.chooses or job.name in request.only or (request.failed and stream.unfinished):
         return True
     if job.work.source.document.load != "full":
         return request.with_keys
@@ -64,7 +84,7 @@ def _is_asked_for(job: CompiledJob, request: Request, stream: Stream, done: set[
 
 
 def _loaded_by_previous_run(task: Task) -> set[str]:
-    previous = Run.objects.filter(task=task, action=Action.LOAD, ended__isnull=False).order_by("-number").first()
+    previous = previous_load(task)
     return set(previous.jobs.filter(status__in=SUCCEEDED).values_list("stream", flat=True)) if previous else set()
 
 
@@ -87,7 +107,6 @@ def _compared(jobs: Sequence[CompiledJob]) -> set[tuple[str, str]]:
 
 
 def _reprocessable(task: Task, jobs: list[CompiledJob], into: str | None) -> list[CompiledJob]:
-
     if reason := reprocess.why_unavailable(task, jobs, into):
         raise CannotStart(reason)
     return reprocess.reprocessable(task, jobs)

@@ -43,7 +43,9 @@ def rerun(run: Run) -> Request:
         raise CannotStart("Nothing of this run is left to do: later runs have taken up its jobs.")
     options = _again(run, jobs)
     options.pop("approve", None)
-    if "only" in options and options.keys() <= {"only", "params", "zone"} and all(job.stream for job in jobs):
+    # Other options would make a new load of a job whose rows have landed.
+    landed = any(job.landed for job in jobs) and "reprocess_from" not in options
+    if all(job.stream for job in jobs) and (landed or options.keys() <= {"only", "params", "zone"}):
         return Request.of(failed=True, params=options.get("params", {}))
     return Request.of(**options)
 

@@ -64,7 +64,9 @@ def finish(job: JobRun, result: Result, *, landed: bool = False, ended: datetime
         changes |= {"status": Status.WARNING if warned else result.status, "ended": ended}
     if not _held(job).update(**changes, log=_storable(log[-LOG_CHARACTERS:])):
         return
-    logger.info("run=%s job=%s %s: %s %s", job.run_id, job.pk, job.name, changes["status"], result.error or "")
+    # A command in the foreground prints its failures itself.
+    level = logging.WARNING if result.status == "Failed" and not (handed_back or job.run.foreground) else logging.INFO
+    logger.log(level, "run=%s job=%s %s: %s %s", job.run_id, job.pk, job.name, changes["status"], result.error or "")
     if result.rejects and (landed or changes["status"] != Status.RETRYING):
         rejects = (_storable(each.model_dump(exclude={"record"}, exclude_none=True)) for each in result.rejects)
         Reject.objects.bulk_create(Reject(job=job, **each) for each in rejects)
@@ -118,7 +120,8 @@ def record_commit(job: JobRun, commit: Committed) -> None:
     assert job.stream_id
     stream = Stream.objects.filter(Q(seen=None) | Q(seen__lt=commit.receipt), pk=job.stream_id)
     position = _storable(commit.position)
-    if not stream.update(seen=commit.receipt, position=position, moved=timezone.now()):
+    # The rows that an earlier job landed may be the ones that this commit took back.
+    if not stream.update(seen=commit.receipt, position=position, moved=timezone.now(), landed=False):
         return
     own = commit.job == job.uid
     run = job.run if own else Run.objects.filter(task=job.run.task_id, number=commit.run, jobs__uid=commit.job).first()

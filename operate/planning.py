@@ -11,7 +11,7 @@ from django.utils import timezone
 from engine.plan import Endpoint
 from operate import captures, runs, streams
 from operate.attempt import Terms
-from operate.choice import choose
+from operate.choice import choose, previous_load, unlisted
 from operate.models import JobRun, Run, Stream
 from operate.request import CannotStart, Request
 from tasks.compile import CompiledGroup, CompiledJob, compile_task
@@ -24,11 +24,10 @@ def add_jobs(run: Run, request: Request) -> None:
     """Raises `CannotStart`."""
     task = run.task
     try:
-        known = streams.known_tables(task)
-        if task.lists_tables and request.action not in ("undo", "edit") and not _repeats(task, request):
+        if task.lists_tables and _needs_listing(task, request):
             _add_listing(run, request)
         else:
-            _add(run, request, known)
+            _add(run, request, streams.known_tables(task))
     except Refused as error:
         raise CannotStart(str(error)) from error
 
@@ -43,11 +42,17 @@ def replace_listing(listing: JobRun, tables: Sequence[str]) -> None:
         raise CannotStart(str(error)) from error
 
 
-def _repeats(task: Task, request: Request) -> bool:
-    """It asks only for documents that are known by name already."""
-    others = request.without_keys or request.with_keys or request.unprocessed or request.failed
-    known = {job.name for job in streams.defined_jobs(task)} if request.only and not others else set()
-    return bool(request.only) and known.issuperset(request.only)
+def _needs_listing(task: Task, request: Request) -> bool:
+    """Not for a start that only takes up known documents, so that it can be refused if there are none."""
+    if request.action in ("undo", "edit"):
+        return False
+    if request.has_every_full_load or ((request.failed or request.unprocessed) and unlisted(task)):
+        return True
+    if request.unprocessed:
+        previous = previous_load(task)
+        if not (previous and Request.model_validate(previous.request).has_every_full_load):
+            return True
+    return bool(request.only) and not {job.name for job in streams.defined_jobs(task)}.issuperset(request.only)
 
 
 def _add_listing(run: Run, request: Request) -> None:
@@ -91,7 +96,8 @@ def _add(run: Run, request: Request, tables: Sequence[str]) -> None:
         row.points = {
             each.name: limits[each.name] for each in _endpoints(job) if each.name in limits and not row.follows
         }
-        row.landed = plan["ordinary"] and request.failed and stream.unfinished and stream.landed
+        if plan["ordinary"] and request.failed and stream.unfinished and not plan["options"]["reset"]:
+            _take_up(row, stream)
         rows.append(row)
     JobRun.objects.bulk_create(rows)
     loading = [row.stream_id for row in rows if row.plan["ordinary"] and not row.landed]
@@ -101,6 +107,16 @@ def _add(run: Run, request: Request, tables: Sequence[str]) -> None:
     sources = ", ".join(dict.fromkeys(job.work.source.endpoint.name for job in chosen))
     secrets = _sealed([each for job in chosen for each in _endpoints(job)])
     runs.change(run, jobs_total=len(rows), connection_point=sources, secrets=secrets)
+
+
+def _take_up(job: JobRun, stream: Stream) -> None:
+    """A rerun must not repeat a load that was committed, also where nobody lived to record the commit."""
+    job.landed = stream.landed
+    if stream.load == "full":
+        # It has no position to tell by. The engine knows a job's own commit by the uid.
+        earlier = stream.jobs.filter(plan__ordinary=True).defer("log").order_by("-pk").first()
+        if earlier and earlier.plan["work"] == job.plan["work"]:
+            job.uid = earlier.uid
 
 
 def _flat(groups: Sequence[CompiledGroup]) -> list[CompiledJob]:

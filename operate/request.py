@@ -1,6 +1,6 @@
 """The frozen options of one start, and what they mean for each job."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -91,6 +91,10 @@ class Request(Value, frozen=True):
     def chooses(self) -> bool:
         return bool(self.only) or self.without_keys or self.with_keys or self.unprocessed or self.failed
 
+    @property
+    def has_every_full_load(self) -> bool:
+        return self.without_keys or not self.chooses
+
     def reprocess(self) -> Reprocess | None:
         """Raises `AmbiguousTime` where a clock change leaves a time open."""
         if self.reprocess_from is None:
@@ -106,7 +110,7 @@ class Request(Value, frozen=True):
             return time
         first, *others = meanings(time, ZoneInfo(self.zone))
         if not others:
-            return first.astimezone(UTC)
+            return first
         second = others[0]
         what = "occurs twice" if first < second else "does not exist"
         raise AmbiguousTime(

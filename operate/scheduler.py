@@ -3,8 +3,10 @@
 import logging
 from datetime import datetime, timedelta
 
+from django.db.models import Exists, OuterRef
+
 from operate import alerts
-from operate.models import Action, JobRun, SkippedFiring, TaskState, Timer
+from operate.models import Action, JobRun, Run, SkippedFiring, TaskState, Timer
 from operate.request import AlreadyRunning, CannotStart, Request
 from operate.start import start
 from operate.timers import next_firing
@@ -17,9 +19,14 @@ SCHEDULE = "schedule"
 
 
 def fire_due(now: datetime) -> None:
-    for pk in list(Timer.objects.filter(next_firing__lte=now).order_by("next_firing").values_list("pk", flat=True)):
+    """Where a task's own schedules coincide, the load goes first and the others wait for it, rather than be skipped."""
+    beside = Run.objects.filter(
+        task=OuterRef("task"), ended=None, started_by=SCHEDULE, started__gte=OuterRef("next_firing")
+    )
+    due = Timer.objects.filter(~Exists(beside), next_firing__lte=now)
+    for pk in list(due.order_by("action", "next_firing").values_list("pk", flat=True)):
         with turn():
-            if timer := Timer.objects.filter(pk=pk, next_firing__lte=now).select_related("task").first():
+            if timer := due.filter(pk=pk).select_related("task").first():
                 _fire(timer, now)
 
 

@@ -1,8 +1,8 @@
 import psutil
 import pytest
 
-from operate import attempt, worker
-from operate.models import JobRun, Run
+from operate import attempt, follow_up, worker
+from operate.models import JobRun, Run, Stream
 from operate.request import Request
 from operate.start import start
 from tests.runtime.tasks import dynamic, job, single, statuses
@@ -109,13 +109,28 @@ def test_commands_get_parameters_and_no_secrets_and_their_output_is_logged(shop,
 def test_a_failed_post_command_says_that_the_rows_landed_and_no_rerun_loads_them_again(shop):
     shop.define(single(post_command=f"test -e {shop.folder}/fixed"))
 
-    status, report = shop.run()
+    status, report = shop.run("--carry-on")
 
     assert (status, report["rows"], report["jobs"][0]["attempts"]) == (1, 1, 1)
+    assert follow_up.rerun(Run.objects.get()) == Request(failed=True)
     assert "rows have landed" in report["jobs"][0]["error"]
     assert shop.run("--failed")[0] == 1
     shop.open("fixed")
     assert shop.run("--failed")[0] == 0
+    assert shop.rows("out", "id") == [(1,)]
+
+
+def test_a_rerun_repeats_no_commit_that_went_unrecorded_but_loads_what_was_undone(shop):
+    shop.define(single(post_command="false"))
+    shop.run()
+    # As if the command had been killed just after the commit.
+    Stream.objects.get().receipts.all().delete()
+    Stream.objects.update(seen=None, landed=False)
+
+    shop.run("--failed")
+    assert shop.rows("out", "id") == [(1,)]
+    assert (shop.run(command="undo")[0], shop.rows("out", "id")) == (0, [])
+    shop.run("--failed")
     assert shop.rows("out", "id") == [(1,)]
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from operate import scheduler, worker
 from operate.models import Run, SkippedFiring, TaskState, Timer
+from operate.stop import stop
 from tasks.definitions import Schedule
 from tasks.firings import upcoming
 from tests.runtime.tasks import loader
@@ -65,12 +66,18 @@ def test_saving_a_task_keeps_a_due_firing_and_pausing_drops_it(shop):
     assert Timer.objects.get().next_firing is None
 
 
-def test_a_verify_can_be_scheduled(shop):
-    shop.define(loader(schedule=HOURLY | {"action": "verify"}))
+def test_a_verify_that_falls_due_with_a_load_follows_it(shop):
+    shop.define(loader(schedule=[HOURLY | {"action": "verify"}, HOURLY]))
+    now = datetime.now(UTC)
+    Timer.objects.update(next_firing=now - timedelta(days=1))
 
-    scheduler.fire_due(Timer.objects.get().next_firing)
+    scheduler.fire_due(now)
+    scheduler.fire_due(now)
+    assert Run.objects.get().action == "load"
+    stop(Run.objects.get(), None)
+    scheduler.fire_due(now)
 
-    assert Run.objects.get().action == "verify"
+    assert (Run.objects.get(number=2).action, SkippedFiring.objects.count()) == ("verify", 0)
 
 
 def test_a_task_is_overdue_until_its_load_completes(shop):

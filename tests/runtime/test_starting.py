@@ -66,6 +66,17 @@ def test_a_star_loads_each_table_that_the_source_has_at_the_time(shop):
     assert "has no document e" in report["error"]
 
 
+def test_a_star_takes_up_what_a_failed_listing_left_and_refuses_when_nothing_is_left(shop):
+    shop.define(loader("*", retries=0))
+    source = shop.folder / "shop.db"
+    away = source.rename(shop.folder / "away")
+    assert [shop.run()[0], shop.run("--failed")[0]] == [1, 1]
+    away.rename(source)
+
+    assert statuses(shop.run("--failed")[1]) == dict.fromkeys("abc", "Completed")
+    assert [shop.run("--failed")[0], shop.run()[0], shop.run("--unprocessed")[0]] == [2, 0, 2]
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [

@@ -1,6 +1,7 @@
 import re
 import shutil
 import stat
+import tarfile
 from datetime import timedelta
 
 import pytest
@@ -8,6 +9,7 @@ from django.core.management import get_commands, load_command_class
 from django.urls import reverse
 from django.utils import timezone
 
+from loaderui import home
 from operate import retention
 from operate.models import JobRun, Run, Stream, Worker
 from operate.request import Request
@@ -48,6 +50,20 @@ def test_restore_refuses_what_is_no_backup_and_a_home_in_use(shop):
 
     assert "--replace" in shop.command("restore", str(archive))[1]
     assert "not a backup" in shop.command("restore", str(archive), "--replace")[1]
+    with tarfile.open(packed := shop.folder / "home.tar.gz", "w:gz", compresslevel=0) as tar:
+        tar.add(archive, "state/file")
+    packed.write_bytes(packed.read_bytes().replace(b"notes", b"nodes"))
+    assert "is damaged" in shop.command("restore", str(packed), "--replace")[1]
+
+
+def test_a_folder_that_all_users_share_is_not_taken_as_the_home(tmp_path, monkeypatch):
+    tmp_path.chmod(0o1777)
+    monkeypatch.setenv("LOADERUI_HOME", str(tmp_path))
+
+    with pytest.raises(SystemExit, match="2"):
+        home.locate()
+
+    assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o1777
 
 
 def test_secrets_outlive_a_rotation_of_the_key(files, loaderui, postgres):

@@ -11,7 +11,9 @@ def small_disk(folder, megabytes=768):
     """Where this user may mount nothing, the folder is an ordinary one, and `is_mount()` says so."""
     folder.mkdir()
     with suppress(FileNotFoundError):
-        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder], capture_output=True)
+        subprocess.run(
+            ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode=700", "tmpfs", folder], capture_output=True
+        )
     try:
         yield folder
     finally:

@@ -47,7 +47,7 @@ class FormatForm(SchemaForm[Format]):
             )
         units = {None: "Ask if there is one", True: "True: leave it out", False: "False: load it"}
         self.fields["units_row"] = forms.NullBooleanField(
-            label=self.fields["units_row"].label, required=False, widget=forms.Select(choices=units)
+            label=self.fields["units_row"].label, required=False, widget=forms.Select(choices=units.items())
         )
 
 

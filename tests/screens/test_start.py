@@ -101,7 +101,7 @@ def test_a_failure_is_explained_and_rerun_failed_takes_up_only_that(operator, sh
 
     page = operator.read("run_details", "nightly", 1)
     assert "Documents 2 of 3" in page
-    assert "updated_at 2026-02-01 10:00:00" in page
+    assert "updated_at none yet → 2026-02-01 10:00:00" in page
     assert "Rerun failed" in page
     assert "regions" in job.error
     assert "What went wrong" in operator.read("job_details", job.pk)

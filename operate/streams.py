@@ -52,6 +52,11 @@ def match(task: Task, jobs: Sequence[CompiledJob]) -> dict[str, Stream]:
     """Make the task's streams agree with these, all of its jobs. Call it within a turn."""
     streams = {stream.key: stream for stream in task.streams.all()}
     wanted = {job.key: _described(job) for job in jobs}
+    left = [stream for key, stream in streams.items() if key not in wanted and stream.seen]
+    for key, stream in _successions(left, [job for job in jobs if job.key not in streams]).items():
+        streams[key] = streams.pop(stream.key)
+        stream.key = key
+        stream.save(update_fields=["key"])
     for key, stream in streams.items():
         fields = wanted.get(key, {"writes": ""})
         if any(getattr(stream, name) != value for name, value in fields.items()):
@@ -69,6 +74,20 @@ def match(task: Task, jobs: Sequence[CompiledJob]) -> dict[str, Stream]:
         taken.add(stream.pk)
     Stream.objects.bulk_create(new)
     return streams | {stream.key: stream for stream in new}
+
+
+def _successions(left: Sequence[Stream], new: Sequence[CompiledJob]) -> dict[str, Stream]:
+    """A file renames a job by removing it and adding one that does the same, which must not load its rows again."""
+    if not (left and new):
+        return {}
+    from engine.settle import digest_of, fingerprint  # This loads Arrow.
+
+    by_work = {}
+    for stream in sorted(left, key=lambda each: each.seen or 0):
+        if last := stream.jobs.filter(plan__ordinary=True).defer("log").order_by("-pk").first():
+            by_work[digest_of(fingerprint(Work.model_validate(last.plan["work"])))] = stream
+    found = ((job.key, by_work.pop(digest_of(fingerprint(job.work)), None)) for job in new if not job.lacks)
+    return {key: stream for key, stream in found if stream}
 
 
 def _described(job: CompiledJob) -> dict[str, str]:

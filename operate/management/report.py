@@ -56,7 +56,8 @@ def account(run: dict[str, Any]) -> str:
     seconds = (datetime.fromisoformat(run["ended"]) - datetime.fromisoformat(run["started"])).total_seconds()
     title = f"{run['task']}, {'preview' if run['preview'] else f'run {run["run"]}'}: {run['status']}"
     warnings = f" with warnings in {run['warnings']}" if run["warnings"] else ""
-    rows = "Nothing was changed" if run["preview"] or run["action"] == "verify" else f"{run['rows']:,} rows written"
+    written = f"{run['rows']:,} row{'s' * (run['rows'] != 1)} written"
+    rows = "Nothing was changed" if run["preview"] or run["action"] == "verify" else written
     done = f"{run['documents']['ok']} of {run['documents']['total']} done{warnings}"
     return "\n".join([*lines, f"{title} in {seconds:.1f} s. {done}. {rows}."])
 

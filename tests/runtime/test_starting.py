@@ -187,6 +187,16 @@ def test_a_stream_outlives_a_rename_and_is_found_again_by_a_task_defined_anew(sh
     assert (Stream.objects.get().pk, shop.rows("a")) == (stream, [(1, "a")])
 
 
+def test_a_job_that_a_file_renames_keeps_its_stream(shop):
+    shop.define(dynamic([job("old", "a")]))
+    shop.run()
+
+    shop.define(dynamic([job("other", "a"), job("old", "a") | {"name": "new"}]))
+
+    assert [each["written"] for each in shop.run()[1]["jobs"]] == [1, 0]
+    assert shop.rows("out", "tag") == [("old",), ("other",)]
+
+
 def test_a_replace_spares_other_tasks_rows_only_while_they_are_defined(shop):
     shop.define(dynamic([job("one")]), dynamic([job("two")], name="u"), write="replace")
     shop.run(task="u")

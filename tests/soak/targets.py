@@ -23,7 +23,7 @@ class Lake:
     def rows(self, table):
         from deltalake import DeltaTable
 
-        found = DeltaTable(self.folder / table).to_pyarrow_table(columns=COLUMNS)
+        found = DeltaTable(self.folder / table).to_pyarrow_table(columns=COLUMNS, engine="datafusion")
         return zip(*found.to_pydict().values(), strict=True)
 
 

@@ -7,6 +7,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from operate.fields import OrderedJSONField
+
 
 class Status(models.TextChoices):
     TRIGGERED = "Triggered"
@@ -143,7 +145,7 @@ class Stream(models.Model):
     address = models.TextField(blank=True, help_text="The target's URL and the table's full name.")
     issued = models.BigIntegerField(default=0, help_text="The highest receipt number given to an attempt.")
     seen = models.BigIntegerField(null=True, help_text="The last receipt known to be in the target.")
-    position = models.JSONField(default=dict)
+    position = OrderedJSONField(default=dict)
     moved = models.DateTimeField(null=True, help_text="When `seen` was recorded.")
     pruned = models.BigIntegerField(default=0, help_text="What `seen` was when old state was last removed.")
     unfinished = models.BooleanField(default=False, help_text="Its last load failed or never finished.")
@@ -186,8 +188,8 @@ class JobRun(Timed):
     question = models.JSONField(null=True, help_text="An engine.errors.Question.")
     notes = models.JSONField(default=list, help_text="Each has `text` and `warning`.")
     details = models.JSONField(default=dict)
-    position_before = models.JSONField(default=dict)
-    position_after = models.JSONField(default=dict)
+    position_before = OrderedJSONField(default=dict)
+    position_after = OrderedJSONField(default=dict)
     plan = models.JSONField(default=dict, help_text="`work` less secrets, `options` and `terms`.")
     log = models.TextField(blank=True)
 
@@ -213,7 +215,7 @@ class Receipt(models.Model):
     run_number = models.PositiveIntegerField()
     user = models.CharField(max_length=200, blank=True)
     action = models.CharField(max_length=20, help_text="load, reset, reprocess, repair, undo or edit.")
-    position = models.JSONField(default=dict)
+    position = OrderedJSONField(default=dict)
     written = models.BigIntegerField(default=0)
     deleted = models.BigIntegerField(default=0)
     undone = models.BooleanField(default=False)

@@ -4,6 +4,8 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
+import operate.fields
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -89,8 +91,8 @@ class Migration(migrations.Migration):
                 ("question", models.JSONField(help_text="An engine.errors.Question.", null=True)),
                 ("notes", models.JSONField(default=list, help_text="Each has `text` and `warning`.")),
                 ("details", models.JSONField(default=dict)),
-                ("position_before", models.JSONField(default=dict)),
-                ("position_after", models.JSONField(default=dict)),
+                ("position_before", operate.fields.OrderedJSONField(default=dict)),
+                ("position_after", operate.fields.OrderedJSONField(default=dict)),
                 ("plan", models.JSONField(default=dict, help_text="`work` less secrets, `options` and `terms`.")),
                 ("log", models.TextField(blank=True)),
             ],
@@ -351,7 +353,7 @@ class Migration(migrations.Migration):
                     models.BigIntegerField(default=0, help_text="The highest receipt number given to an attempt."),
                 ),
                 ("seen", models.BigIntegerField(help_text="The last receipt known to be in the target.", null=True)),
-                ("position", models.JSONField(default=dict)),
+                ("position", operate.fields.OrderedJSONField(default=dict)),
                 ("moved", models.DateTimeField(help_text="When `seen` was recorded.", null=True)),
                 (
                     "pruned",
@@ -385,7 +387,7 @@ class Migration(migrations.Migration):
                 ("run_number", models.PositiveIntegerField()),
                 ("user", models.CharField(blank=True, max_length=200)),
                 ("action", models.CharField(help_text="load, reset, reprocess, repair, undo or edit.", max_length=20)),
-                ("position", models.JSONField(default=dict)),
+                ("position", operate.fields.OrderedJSONField(default=dict)),
                 ("written", models.BigIntegerField(default=0)),
                 ("deleted", models.BigIntegerField(default=0)),
                 ("undone", models.BooleanField(default=False)),

@@ -252,3 +252,13 @@ def test_a_terminal_shows_a_progress_bar(shop, capsys, monkeypatch):
     shop.run()
 
     assert "[####################] 2 of 2  2 rows" in capsys.readouterr().err
+
+
+def test_a_position_lists_its_keys_in_their_own_order(shop):
+    shop.sql("create table d (id integer, version integer); insert into d values (7, 2)")
+    document = {"name": "d", "table": "d", "load": "keys", "incremental_keys": ["version", "id"]}
+    shop.define(loader("d"), documents=[document])
+
+    (job,) = shop.run()[1]["jobs"]
+
+    assert list(job["position"]) == list(Receipt.objects.get().position) == ["version", "id"]

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from engine import target
 from engine.text import as_text, is_binary, is_text, with_text_for
+from engine.words import plural
 
 type Fault = tuple[pa.Array, str]
 
@@ -71,7 +72,7 @@ def _limits(values: pa.Array, field: pa.Field) -> Iterator[Fault]:
     if target.MAX_LENGTH in limits and (is_text(kind) or is_binary(kind)):
         most = int(limits[target.MAX_LENGTH])
         length = pc.utf8_length(values) if is_text(kind) else pc.binary_length(values)
-        yield pc.greater(length, most), f"it is longer than the column's {most} characters"
+        yield pc.greater(length, most), f"it is longer than the column's {plural(most, 'character')}"
     if target.NO_NUL in limits and is_text(kind) and _may_hold_nul(values):
         yield pc.match_substring(values, "\0"), "the database cannot store the character NUL"
     if target.PATTERN in limits and is_text(kind):

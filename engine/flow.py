@@ -17,6 +17,7 @@ from engine.target import is_own
 from engine.tracking.tracker import Changes, Reading
 from engine.transform.lineage import columns_used, key_after
 from engine.transform.rules import check
+from engine.words import plural
 
 
 @dataclass(frozen=True)
@@ -111,4 +112,5 @@ def _whole(first: Reading, source: Input, used: frozenset[str] | None) -> Iterat
     for note in report.notes:
         first.report.note(f"{source.alias}: {note.text}", warning=note.warning)
     if report.rejects:
-        first.report.warn(f"{source.alias}: {len(report.rejects):,} rows were left out. The first: {report.rejects[0]}")
+        rows = plural(len(report.rejects), "row")
+        first.report.warn(f"{source.alias}: {rows} left out. The first: {report.rejects[0]}")

@@ -8,8 +8,9 @@ import pyarrow as pa
 from engine import marks
 from engine.digests import Digests, Multiset, concatenate, digest_rows
 from engine.errors import LoadError, Question
-from engine.report import Report, rows_counted
+from engine.report import Report
 from engine.target import Rows, Table, Write
+from engine.words import plural
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Tally:
             self.deletes += deletes
             self.rows += len(batch) - deletes
             report.written += len(batch) - deletes
-            report.debug(f"A batch of {rows_counted(len(batch))}, {batch.get_total_buffer_size():,} bytes.")
+            report.debug(f"A batch of {plural(len(batch), 'row')}, {batch.get_total_buffer_size():,} bytes.")
             report.tick()
             if len(batch):
                 yield batch if key or marks.DELETED not in batch.schema.names else batch.drop_columns(marks.DELETED)
@@ -54,14 +55,14 @@ def guard(write: Write, tally: Tally, table: Table, mine: Rows, at_least: int) -
     if write.clear is not None and not tally.rows and table.has(write.clear):
         lost = table.count(write.clear)
         if write.clear.files is None or lost * 2 > table.count(mine):
-            raise _ask(f"The source is empty, and loading it would remove {rows_counted(lost)} from the table.", lost)
+            raise _ask(f"The source is empty, and loading it would remove {plural(lost, 'row')} from the table.", lost)
     if tally.deletes * 2 > at_least and tally.deletes * 2 > (total := table.count(mine)):
         guard_deletes(count_held(table, mine, write.key, tally.deleted_keys), total)
 
 
 def guard_deletes(lost: int, total: int) -> None:
     if lost * 2 > total:
-        raise _ask(f"This load would delete {lost:,} of the table's {rows_counted(total)}.", lost)
+        raise _ask(f"This load would delete {lost:,} of the table's {plural(total, 'row')}.", lost)
 
 
 def _ask(message: str, rows: int) -> LoadError:

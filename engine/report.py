@@ -10,12 +10,9 @@ from pydantic import JsonValue
 
 from engine.errors import LoadError, Stopped
 from engine.events import Committed, Counts, Event, LogLine, Note, Progress, Reject, Result
+from engine.words import plural
 
 PROGRESS_SECONDS = 0.25
-
-
-def rows_counted(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"
 
 
 @dataclass
@@ -69,7 +66,9 @@ class Report:
         self.rejects.append(reject)
         if len(self.rejects) > self.max_rejects:
             self.rejects = self.locate(self.rejects)
-            limit = f"More than {self.max_rejects:,} rows were rejected. The last: " if self.max_rejects else ""
+            limit = (
+                f"The job rejected more than {plural(self.max_rejects, 'row')}. The last: " if self.max_rejects else ""
+            )
             raise LoadError(f"{limit}{self.rejects[-1]}")
 
     def tick(self) -> None:
@@ -107,7 +106,7 @@ class Report:
         )
         self.note("An earlier attempt had already committed this load.")
         if committed.counts.rejected:
-            self.warn(f"That attempt rejected {committed.counts.rejected:,} rows.")
+            self.warn(f"That attempt rejected {plural(committed.counts.rejected, 'row')}.")
         self.keep_pass(committed)
 
     def result(self, status: Literal["Completed", "Warning", "Failed", "Stopped"]) -> Result:

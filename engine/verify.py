@@ -15,10 +15,10 @@ from engine.difference import Difference, spool_and_digest
 from engine.digests import Multiset
 from engine.errors import LoadError
 from engine.guard import guard_deletes
-from engine.report import rows_counted
 from engine.spool import Spool
 from engine.target import Rows, is_own
 from engine.transform.lineage import sql_of
+from engine.words import plural
 
 
 def verify(this: Pass) -> None:
@@ -26,7 +26,7 @@ def verify(this: Pass) -> None:
         if difference:
             this.report.warn(f"The target differs from its source: {difference}.")
         else:
-            this.report.note(f"The target equals its source: {rows_counted(difference.source.rows.rows)}.")
+            this.report.note(f"The target equals its source: {plural(difference.source.rows.rows, 'row')}.")
 
 
 @contextmanager

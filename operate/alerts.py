@@ -9,6 +9,7 @@ from datetime import datetime
 from django.conf import settings
 from django.db.models import TextChoices
 
+from engine.words import plural
 from operate.failing import failed_runs
 from operate.models import Action, Alert, Channel, JobRun, Run, Status, TaskState
 from tasks.models import Task
@@ -35,7 +36,8 @@ def run_ended(run: Run) -> None:
             if _begins(run.task_id, run.action, account):
                 _tell(Event.WARNING, run.task, f"run {run.number} ended with warnings", account, run)
         elif not _left_failing(run) and (_ends(run.task_id, run.action) or late):
-            _tell(Event.RECOVERY, run.task, "recovered", f"Run {run.number} completed with {run.rows:,} rows.", run)
+            text = f"Run {run.number} completed with {plural(run.rows, 'row')}."
+            _tell(Event.RECOVERY, run.task, "recovered", text, run)
 
 
 def _left_failing(run: Run) -> bool:

@@ -21,6 +21,7 @@ from pydantic import TypeAdapter
 from engine.events import Committed, Event, LogLine, Progress, Result
 from engine.plan import UNIT_BYTES
 from engine.value import Value
+from engine.words import plural
 from operate.processes import Engine, Family, Tethered, keep_engine, take_engine
 
 logger = logging.getLogger(__name__)
@@ -213,10 +214,10 @@ class Attempt:
     def _check(self, family: Family) -> Result | None:
         now, minutes, units = time.monotonic(), self.terms.timeout_minutes, self.terms.compute_units
         if minutes and now - self._began > minutes * 60:
-            self.end(failure(f"The job was ended at its timeout of {minutes:g} minute{'s' * (minutes != 1)}."))
+            self.end(failure(f"The job was ended at its timeout of {plural(minutes, 'minute')}."))
         if now - self._weighed > 3 * TICK:
             self._weighed = now
             if family.memory() > units * UNIT_BYTES:
-                limit = f"{units * UNIT_BYTES / (1 << 30):g} GiB ({units} compute unit{'s' * (units != 1)})"
+                limit = f"{units * UNIT_BYTES / (1 << 30):g} GiB ({plural(units, 'compute unit')})"
                 raise Ended(failure(f"The job was ended for using more memory than {limit}. Give it more units."))
         return self._verdict

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from django.db.models import QuerySet
 
+from engine.words import listed
 from operate import reprocess
 from operate.models import SUCCEEDED, UNDOABLE, Action, Receipt, Run, Stream
 from operate.request import CannotStart, Request
 from tasks.compile import CompiledJob
-from tasks.errors import listed
 from tasks.models import Task
 
 

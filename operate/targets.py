@@ -32,7 +32,7 @@ class Target:
 
     def look(self, limit: int) -> WrittenTable | None:
         """None if the table is gone. Raises `LoadError`."""
-        from engine import inspect
+        from engine import inspect  # It needs Arrow, which Django starts without.
 
         return inspect.written_table(self._endpoint(), self.table, limit)
 

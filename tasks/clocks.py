@@ -1,4 +1,6 @@
 from datetime import datetime, tzinfo
+from functools import cache
+from zoneinfo import available_timezones
 
 
 def meanings(time: datetime, zone: tzinfo) -> list[datetime]:
@@ -6,3 +8,8 @@ def meanings(time: datetime, zone: tzinfo) -> list[datetime]:
     spelled = (time.replace(tzinfo=zone, fold=fold).isoformat() for fold in (0, 1))
     # Fixed offsets, since two times in one zone that differ only in `fold` compare as equal.
     return [datetime.fromisoformat(each) for each in dict.fromkeys(spelled)]
+
+
+@cache
+def zone_names() -> list[str]:
+    return sorted(available_timezones() - {"localtime", "Factory"})

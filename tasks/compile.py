@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from engine.document import Document
 from engine.plan import Input, Output, Work
+from engine.words import listed
 from tasks.bind import bind, in_full, missing, refuse_parameters, values_for
 from tasks.catalog import Catalog
 from tasks.definitions import (
@@ -18,7 +19,7 @@ from tasks.definitions import (
     MappingTask,
     SessionSettings,
 )
-from tasks.errors import Refused, about, listed
+from tasks.errors import Refused, about
 from tasks.models import Task
 
 MAPPING_JOB_KEY = "mapping"

@@ -7,8 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from engine.errors import LoadError
-
-MAX_LISTED = 10
+from engine.words import MAX_LISTED
 
 
 class Refused(Exception):
@@ -53,11 +52,6 @@ def parse[M: BaseModel](model: type[M], data: object) -> M:
             lines[MAX_LISTED:] = [f"… and {len(lines) - MAX_LISTED} more."]
         place = mistakes[0]["loc"]
         raise Refused("\n".join(lines), str(place[0]) if place else None) from None
-
-
-def listed(names: list[str]) -> str:
-    more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
-    return ", ".join(names[:MAX_LISTED]) + more
 
 
 def _describe(mistake: ErrorDetails, data: object) -> str:

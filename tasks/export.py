@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from engine.words import listed
 from tasks import references, yaml_text
 from tasks.compile import compile_task
 from tasks.definitions import EVERY
-from tasks.errors import Refused, listed
+from tasks.errors import Refused
 from tasks.models import ConnectionPoint, Document, Mapping, Task
 
 

@@ -15,6 +15,7 @@ from engine.errors import LoadError
 from engine.formats.limits import BLOCK_BYTES
 from engine.formats.options import FileKind
 from engine.source import FileInfo, Folder
+from engine.words import plural
 
 _KINDS: dict[str, FileKind] = {
     **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "excel"),
@@ -104,7 +105,7 @@ class Content:
             raise LoadError(f"{self.path} could not be read: {error}.", transient=True) from error
         if not piece:
             self._require_unchanged()
-            raise LoadError(f"{self.path} broke off {self._left:,} bytes before its end.", transient=True)
+            raise LoadError(f"{self.path} broke off {plural(self._left, 'byte')} before its end.", transient=True)
         self._left -= len(piece)
         self._hash.update(piece)
         return piece

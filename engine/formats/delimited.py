@@ -22,6 +22,7 @@ from engine.formats.layout import Layout, find_layout
 from engine.formats.limits import BLOCK_BYTES, RECORD_BYTES, record_too_long
 from engine.formats.options import Format
 from engine.formats.records import BrokenRecord, Syntax, count_lines
+from engine.words import plural
 
 _MAY_BE_TOTAL = re.compile(rb'[\s,;|"]*+(?:grand|sub|total|sum|gesamt)', re.IGNORECASE)
 _NARROW = 16
@@ -224,7 +225,7 @@ def _parse(parts: list[_Part], layout: Layout) -> tuple[Chunk, int]:
 
 def _reject(row: csv.InvalidRow, chunk: Chunk) -> Reject:
     path, record = chunk.place(row.number - 1)
-    reason = f"the row has {row.actual_columns} value{'s' * (row.actual_columns != 1)}, not {row.expected_columns}"
+    reason = f"the row has {plural(row.actual_columns, 'value')}, not {row.expected_columns}"
     if record < 3:
         reason += "; if the file is right, set format.delimiter or format.header_row"
     elif row.actual_columns == 1:

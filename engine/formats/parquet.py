@@ -14,6 +14,7 @@ from engine.formats.content import Content
 from engine.formats.limits import BLOCK_BYTES
 from engine.formats.options import MAX_DIGITS
 from engine.text import is_binary, is_text
+from engine.words import plural
 
 _MOST_ROWS = 65_536
 
@@ -34,7 +35,7 @@ class ParquetReader(Reader):
                     yield Chunk(columns, [content.path], np.zeros_like(records), records, tuple(names))
                     record += len(batch)
                 if record != file.metadata.num_rows:
-                    raise OSError(f"it has {record:,} of its {file.metadata.num_rows:,} rows")
+                    raise OSError(f"it has {record:,} of its {plural(file.metadata.num_rows, 'row')}")
             except (pa.ArrowException, OSError, ValueError) as error:
                 cause = str(error).strip().partition("\n")[0]
                 raise LoadError(f"{content.path} is truncated, corrupt or not a Parquet file: {cause}") from None

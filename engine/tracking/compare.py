@@ -9,6 +9,7 @@ import pyarrow as pa
 from engine import marks
 from engine.errors import LoadError, StartOver
 from engine.intent import write_mode
+from engine.quoting import quote
 from engine.spool import Spool
 from engine.state import Position
 from engine.tracking.compare_baseline import Baseline
@@ -17,8 +18,8 @@ from engine.tracking.compare_shape import Shape
 from engine.tracking.compare_source import Version, open_file, open_table
 from engine.tracking.compare_summary import summarize
 from engine.tracking.file_labels import LAST_PROCESS_ID, SOURCE_FILE
-from engine.tracking.file_reading import own_columns
 from engine.tracking.tracker import Changes, Reading, no_rows
+from engine.transform.steps import Step
 
 
 @contextmanager
@@ -65,7 +66,7 @@ class _Comparison:
         work, document, incoming = reading.plan.work, reading.document, version.rows.schema
         if document.deletes and not version.key:
             raise LoadError("deletes needs a primary key to tell which rows to delete. Set primary_key.")
-        own = pa.schema([incoming.field(name).with_nullable(True) for name in own_columns(incoming)])
+        own = pa.schema([incoming.field(name).with_nullable(True) for name in marks.others(incoming.names)])
         shape = Shape.of(own, version.key, document)
         upserts = write_mode(work, work.output.key or version.key) == "upsert"
         baseline = Baseline(reading.drawer, saved.get("baseline"))
@@ -135,11 +136,9 @@ class _Comparison:
             yield from batches
             return
         # DuckDB takes longer to import than most comparisons take to run.
-        from engine.transform.duck import quoted
         from engine.transform.query import transform
-        from engine.transform.steps import Step
 
-        step = Step(sort=tuple(map(quoted, self._version.key or self._difference.shape.schema.names)))
+        step = Step(sort=tuple(map(quote, self._version.key or self._difference.shape.schema.names)))
         rows = pa.RecordBatchReader.from_batches(self._version.rows.schema, batches)
         with transform(
             rows, {}, (step,), {}, scratch=plan.scratch, compute_units=plan.compute_units, alias="changes"

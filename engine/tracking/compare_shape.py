@@ -1,6 +1,5 @@
 """Which columns a comparison covers, when the source's are not those of the prior version."""
 
-from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from engine.casts import is_exact_number, type_name
 from engine.document import Document
 from engine.names import match_name
 from engine.text import is_text
+from engine.tracking.saved_schema import dump_schema, restore_schema
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class Shape:
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> Shape:
-        schema = pa.ipc.read_schema(pa.py_buffer(b64decode(saved["schema"])))
+        schema = restore_schema(saved["schema"])
         return cls(schema, tuple(saved["key"]), saved["targets"], frozenset(saved["empty"]))
 
     def dump(self) -> dict[str, Any]:
-        schema = b64encode(self.schema.serialize()).decode()
+        schema = dump_schema(self.schema)
         return {"schema": schema, "key": list(self.key), "targets": self.targets, "empty": sorted(self.empty)}
 
     @property

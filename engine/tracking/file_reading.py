@@ -90,12 +90,12 @@ def read_narrowed(
         read_files(folder, files, document, known, report, reading.memo, _used(reading)) as read,
     ):
         whole = pa.RecordBatchReader.from_batches(read.rows.schema, watched(read.rows))
-        if set(whole.schema.names) <= set(marks.ALL):
+        if not marks.others(whole.schema.names):
             whole.read_all()
             yield Narrowed(no_rows(), (), read)
             return
         with narrow(whole, document, reading.plan.scratch) as rows:
-            key = require_names(document.primary_key or (), own_columns(rows.schema), "primary key column")
+            key = require_names(document.primary_key or (), marks.others(rows.schema.names), "primary key column")
             yield Narrowed(counted(rows, report), key, read)
         report.rejects = report.locate(report.rejects)
 
@@ -106,10 +106,6 @@ def _used(reading: Reading) -> frozenset[str] | None:
     if reading.used is None or document.load != "full":
         return None
     return reading.used | {name.casefold() for name in document.renames}
-
-
-def own_columns(schema: pa.Schema) -> list[str]:
-    return [name for name in schema.names if name not in marks.ALL]
 
 
 @contextmanager

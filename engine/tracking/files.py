@@ -29,6 +29,7 @@ from engine.tracking.files_ledger import Ledger, Record
 from engine.tracking.files_prints import Prints, with_rows_hashed
 from engine.tracking.files_survey import BY_OPERATOR, Standing, instant, survey
 from engine.tracking.tracker import Changes, Reading, no_rows
+from engine.words import listed
 
 _NAMES_SHOWN = 5
 _FILES_LISTED = 100
@@ -92,7 +93,7 @@ def _look_for_lost_keys(reading: Reading, ledger: Ledger, standings: list[Standi
     if others:
         reading.report.warn(
             "Rows were removed whose keys a corrected file no longer has. Older files may have had those keys, but "
-            f"are gone or have changed: {_some(others)}."
+            f"are gone or have changed: {listed(others, _NAMES_SHOWN)}."
         )
 
 
@@ -190,7 +191,7 @@ def _tell(reading: Reading, ledger: Ledger, standings: list[Standing], chosen: l
             report.warn(f"{path} is not among the document's files, so it was neither skipped nor loaded.")
     if reprocess:
         if gone := [record.path for record in gone_from_interval(standings, ledger, reprocess)]:
-            report.warn(f"No longer in the folder, so not reprocessed: {_some(gone)}.")
+            report.warn(f"No longer in the folder, so not reprocessed: {listed(gone, _NAMES_SHOWN)}.")
         standings = in_interval(standings, reprocess)
         if not standings and not gone:
             report.warn("No file was modified in that time, so nothing was reprocessed.")
@@ -199,18 +200,16 @@ def _tell(reading: Reading, ledger: Ledger, standings: list[Standing], chosen: l
     counts = Counter(each.status for each in standings)
     if counts["waiting"]:
         waiting = [each.file.path for each in standings if each.status == "waiting"]
-        report.note(f"Still being written, so left for the next run: {_some(waiting)}.", warning=bool(reprocess))
+        report.note(
+            f"Still being written, so left for the next run: {listed(waiting, _NAMES_SHOWN)}.", warning=bool(reprocess)
+        )
     if counts["held"]:
         held = [f"{each.file.path} ({each.reason.removesuffix('.')})" for each in standings if each.status == "held"]
-        report.warn(f"Held as a duplicate: {_some(held)}. Load or skip it on the Files tab, or set on_duplicate.")
+        names = listed(held, _NAMES_SHOWN)
+        report.warn(f"Held as a duplicate: {names}. Load or skip it on the Files tab, or set on_duplicate.")
     report.details["files"] = {
         **{status: counts[status] for status in ("new", "changed", "waiting", "held", "skipped")},
         "reprocessed": counts["loaded"] if reprocess else 0,
     }
     report.details["files_read"] = [each.file.path for each in chosen[:_FILES_LISTED]]
     report.details["files_unlisted"] = max(len(chosen) - _FILES_LISTED, 0)
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -16,7 +16,6 @@ from engine.errors import LoadError, StartOver
 from engine.formats.read import FileRead, read_files
 from engine.report import Report
 from engine.source import FileInfo, Folder
-from engine.tracking.file_reading import own_columns
 from engine.tracking.files_ledger import Ledger, Record
 from engine.tracking.tracker import Reading
 
@@ -49,7 +48,7 @@ class Prints:
             self._outlines[path] += total
         if not any(path in self._sums for path in paths):
             return
-        digests = digest_rows(batch, sorted(own_columns(batch.schema), key=str.casefold))
+        digests = digest_rows(batch, sorted(marks.others(batch.schema.names), key=str.casefold))
         for path, total in zip(paths, np.add.reduceat(digests.view(np.uint64).reshape(-1, 2), starts), strict=True):
             if path in self._sums:
                 self._sums[path] += total
@@ -75,7 +74,7 @@ class Prints:
 def _weights(batch: pa.RecordBatch) -> NDArray[np.uint64]:
     """For each row, a mix of its integers, its dates and the lengths of its texts."""
     total = np.full(len(batch), _ROW_WEIGHT, np.uint64)
-    for values in batch.select(own_columns(batch.schema)).columns:
+    for values in batch.select(marks.others(batch.schema.names)).columns:
         if values.type == pa.string():
             numbers = pc.binary_length(values)
         elif values.type == pa.date32():

@@ -4,7 +4,6 @@ Each run reads a window behind the saved values again, and recognises the rows t
 and late commits are neither lost nor doubled. With several keys, a row is read if any of them is in its window.
 """
 
-from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -25,6 +24,7 @@ from engine.source import Floor, Selected, Selection
 from engine.state import Position
 from engine.text import is_text
 from engine.tracking.key_window import KeyWindow, at_or_past, comparable, dump, parse
+from engine.tracking.saved_schema import dump_schema, restore_schema
 from engine.tracking.tracker import Changes, Reading, no_rows
 
 # Most rows leave the window as the keys rise, so digesting waits until this much is held.
@@ -212,7 +212,7 @@ def _filtered(batch: pa.RecordBatch, mask: pa.Array) -> pa.RecordBatch:
 
 def _saved_schema(position: Position | None) -> pa.Schema | None:
     saved = position and position.data.get("schema")
-    return pa.ipc.read_schema(pa.py_buffer(b64decode(saved))) if saved else None
+    return restore_schema(saved) if saved else None
 
 
 def _position(reading: Reading, keys: list[KeyWindow], schema: pa.Schema, tables: tuple[str, ...]) -> Position:
@@ -220,7 +220,7 @@ def _position(reading: Reading, keys: list[KeyWindow], schema: pa.Schema, tables
     return Position(
         data={
             "keys": {name: {"value": dump(key.value), "floor": dump(key.floor)} for name, key in named.items()},
-            "schema": b64encode(schema.serialize()).decode(),
+            "schema": dump_schema(schema),
         },
         tables=tables,
         shown={name: None if key.value is None else str(key.value) for name, key in named.items()},

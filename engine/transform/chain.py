@@ -10,8 +10,9 @@ from duckdb.sqltypes import DuckDBPyType
 from engine import marks
 from engine.errors import LoadError
 from engine.names import match_name
+from engine.quoting import quote
 from engine.transform.decimals import exact
-from engine.transform.duck import Connection, explain, quoted
+from engine.transform.duck import Connection, explain
 from engine.transform.steps import HIDDEN
 
 type Origins = Mapping[str, pa.Field | None]
@@ -35,7 +36,7 @@ class Relation:
 
     @property
     def own(self) -> list[str]:
-        return [name for name in self.visible if name not in marks.ALL]
+        return marks.others(self.visible)
 
     @property
     def travelling(self) -> list[str]:
@@ -68,7 +69,7 @@ class Chain:
             select, types = widened, self._bind(f"{preamble}FROM ({widened})")
         name = f"{HIDDEN}{len(self._ctes)}_rows"
         self._ctes.append((name, select, self.step))
-        nulls = ", ".join(f"CAST(NULL AS {kind}) AS {quoted(column)}" for column, kind in types.items())
+        nulls = ", ".join(f"CAST(NULL AS {kind}) AS {quote(column)}" for column, kind in types.items())
         self._stand_ins[name] = f"{name} AS (SELECT {nulls})"
         return Relation(name, types, {column: origins.get(column) for column in types}, shuffled)
 
@@ -117,7 +118,7 @@ class Chain:
 
 
 def listed(names: Iterable[str], table: str = "") -> str:
-    return ", ".join(f"{table}.{quoted(name)}" if table else quoted(name) for name in names)
+    return ", ".join(f"{table}.{quote(name)}" if table else quote(name) for name in names)
 
 
 def require_distinct(names: list[str]) -> None:

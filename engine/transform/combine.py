@@ -5,8 +5,8 @@ from duckdb.sqltypes import DuckDBPyType
 from engine import marks
 from engine.errors import LoadError
 from engine.names import match_name
+from engine.quoting import literal, quote
 from engine.transform.chain import Chain, Relation, listed
-from engine.transform.duck import literal, quoted
 from engine.transform.feed import ORDER
 from engine.transform.steps import HIDDEN, Join, Lookup
 
@@ -17,10 +17,10 @@ _AFTER_ALL = 1 << 56
 
 def lookup(chain: Chain, rows: Relation, other: Relation, step: Lookup) -> Relation:
     keys, added = _keys(rows, other, step), _added(rows, other, step)
-    values = [f"first({quoted(name)}) AS {quoted(name)}" for name in added.values() if name not in keys.values()]
+    values = [f"first({quote(name)}) AS {quote(name)}" for name in added.values() if name not in keys.values()]
     by = listed(dict.fromkeys(keys.values()))
     once = f"SELECT {', '.join([by, *values])}, count(*) AS {_MATCHES} FROM {other.name} GROUP BY {by}"
-    said = ", ', ', ".join(f"{literal(name + ' = ')}, a.{quoted(name)}" for name in keys)
+    said = ", ', ', ".join(f"{literal(name + ' = ')}, a.{quote(name)}" for name in keys)
     twice = (
         f"concat('Step {chain.step} (lookup): ', b.{_MATCHES}, {literal(f' rows of “{step.source}” match ')}, {said}, "
         "'. A lookup needs at most one. Add a key, or use a join.')"
@@ -35,16 +35,16 @@ def lookup(chain: Chain, rows: Relation, other: Relation, step: Lookup) -> Relat
 def join(chain: Chain, rows: Relation, other: Relation, step: Join) -> Relation:
     keys, added = _keys(rows, other, step), _added(rows, other, step)
     origins = {**rows.origins, **{new: other.origins[old] for new, old in added.items()}}
-    columns, kind = {name: f"a.{quoted(name)}" for name in rows.types}, step.type
+    columns, kind = {name: f"a.{quote(name)}" for name in rows.types}, step.type
     if kind in ("right", "full"):
         columns[ORDER] = f"coalesce(a.{ORDER}, {_AFTER_ALL * chain.step} + b.{ORDER})"
         for ours, theirs in keys.items():
-            columns[ours] = f"coalesce(a.{quoted(ours)}, b.{quoted(theirs)})"
+            columns[ours] = f"coalesce(a.{quote(ours)}, b.{quote(theirs)})"
             origins[ours] = rows.origins[ours] if rows.types[ours] == other.types[theirs] else None
     elif kind == "inner" and rows.has_deletes:
         # A row that has lost its match must leave the target.
         columns[marks.DELETED], kind = f"a.{marks.DELETED} OR b.{ORDER} IS NULL", "left"
-    items = [*(f"{value} AS {quoted(name)}" for name, value in columns.items()), *_taken(added)]
+    items = [*(f"{value} AS {quote(name)}" for name, value in columns.items()), *_taken(added)]
     select = f"SELECT {', '.join(items)} FROM {rows.name} a {kind} JOIN {other.name} b ON {_on(rows, keys)}"
     return chain.add(select, origins, shuffled=True)
 
@@ -65,7 +65,7 @@ def union(chain: Chain, rows: Relation, other: Relation) -> Relation:
             origins[name] = other.origins[name]
         else:
             continue
-        items.append(f"{quoted(name)} AS {quoted(ours or name)}")
+        items.append(f"{quote(name)} AS {quote(ours or name)}")
     items.append(f"{_AFTER_ALL * chain.step} + {ORDER} AS {ORDER}")
     if rows.has_deletes:
         items.append(f"false AS {marks.DELETED}")
@@ -83,7 +83,7 @@ def _same_places(rows: Relation, other: Relation) -> tuple[str, str]:
         places = [int(str(dict(kind.children)["scale"])) for kind in kinds if kind.id == "decimal"]
         if ours and places and kinds[0] != kinds[1] and {_family(kind) for kind in kinds} == {"number"}:
             for side, name in zip(casts, (ours, theirs), strict=True):
-                side.append(f"CAST({quoted(name)} AS DECIMAL(38, {max(places)})) AS {quoted(name)}")
+                side.append(f"CAST({quote(name)} AS DECIMAL(38, {max(places)})) AS {quote(name)}")
     return (f" REPLACE ({', '.join(casts[0])})", f" REPLACE ({', '.join(casts[1])})") if casts[0] else ("", "")
 
 
@@ -95,7 +95,7 @@ def _keys(rows: Relation, other: Relation, step: Lookup) -> dict[str, str]:
         if len(families) > 1 and families != {"number", "float"}:
             raise LoadError(
                 f"“{ours}” is {rows.types[ours]}, but “{theirs}” in “{step.source}” is {other.types[theirs]}. "
-                f"Derive a key of that type first: cast({quoted(ours)} as {other.types[theirs]})."
+                f"Derive a key of that type first: cast({quote(ours)} as {other.types[theirs]})."
             )
     return keys
 
@@ -111,15 +111,15 @@ def _added(rows: Relation, other: Relation, step: Lookup) -> dict[str, str]:
 
 
 def _taken(added: dict[str, str]) -> list[str]:
-    return [f"b.{quoted(old)} AS {quoted(new)}" for new, old in added.items()]
+    return [f"b.{quote(old)} AS {quote(new)}" for new, old in added.items()]
 
 
 def _on(rows: Relation, keys: dict[str, str]) -> str:
     def ours(name: str) -> str:
-        column = f"a.{quoted(name)}"
+        column = f"a.{quote(name)}"
         return f"CASE WHEN NOT a.{marks.DELETED} THEN {column} END" if rows.has_deletes else column
 
-    return " AND ".join(f"{ours(name)} = b.{quoted(theirs)}" for name, theirs in keys.items())
+    return " AND ".join(f"{ours(name)} = b.{quote(theirs)}" for name, theirs in keys.items())
 
 
 def _family(kind: DuckDBPyType) -> str | None:

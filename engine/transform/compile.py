@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from engine import marks
 from engine.errors import LoadError
 from engine.names import match_name
+from engine.quoting import quote
 from engine.transform import combine
 from engine.transform.chain import Chain, Relation, listed, require_distinct
-from engine.transform.duck import quoted
 from engine.transform.feed import ORDER
 from engine.transform.parse import Parsed, expression, ordering, parts, statement
 from engine.transform.rules import check_deletes
@@ -45,9 +45,9 @@ class Compiler:
         if self._lost_at and key and len(key) == len(self._upsert.key):
             rows = with_one_version(self._chain, rows, key, self._lost_at)
         columns = [
-            f"CAST({quoted(name)} AS {_STORED_AS[kind.id]}) AS {quoted(name)}"
+            f"CAST({quote(name)} AS {_STORED_AS[kind.id]}) AS {quote(name)}"
             if kind.id in _STORED_AS and not (kind.id == "interval" and rows.origins[name])
-            else quoted(name)
+            else quote(name)
             for name, kind in rows.types.items()
             if name not in (ORDER, FILE_ORDER)
         ]
@@ -92,7 +92,7 @@ class Compiler:
                 rows = self._shuffled(self._in_order(rows))
             if rows.has_deletes and not parsed.functions & _VOLATILE:
                 value = f"CASE WHEN {marks.DELETED} THEN TRY({value}) ELSE {value} END"
-            item = f"{value} AS {quoted(name)}"
+            item = f"{value} AS {quote(name)}"
             select = f"SELECT * REPLACE ({item})" if existing else f"SELECT *, {item}"
             copied = parsed.tree["class"] == "COLUMN_REF" and match_name(parsed.tree["column_names"][0], rows.visible)
             origin = rows.origins[copied] if copied and len(parsed.tree["column_names"]) == 1 else None
@@ -106,15 +106,15 @@ class Compiler:
     def _rename(self, rows: Relation, renames: dict[str, str]) -> Relation:
         names = {name: name for name in rows.types} | {rows.column(old): new for old, new in renames.items()}
         require_distinct(list(names.values()))
-        items = ", ".join(f"{quoted(old)} AS {quoted(new)}" for old, new in names.items())
+        items = ", ".join(f"{quote(old)} AS {quote(new)}" for old, new in names.items())
         origins = {new: rows.origins[old] for old, new in names.items()}
         return self._chain.add(f"SELECT {items} FROM {rows.name}", origins, shuffled=rows.shuffled)
 
     def _aggregate(self, rows: Relation, how: Aggregate) -> Relation:
         by = [rows.column(name) for name in how.by]
         require_distinct([*by, *how.columns])
-        totals = [f"{expression(text).in_order_of(ORDER)} AS {quoted(name)}" for name, text in how.columns.items()]
-        items = ", ".join([*map(quoted, by), *totals, f"max({ORDER}) AS {ORDER}"])
+        totals = [f"{expression(text).in_order_of(ORDER)} AS {quote(name)}" for name, text in how.columns.items()]
+        items = ", ".join([*map(quote, by), *totals, f"max({ORDER}) AS {ORDER}"])
         self._sorted = False
         select = f"SELECT {items} FROM {rows.name} GROUP BY {listed(by) or '()'}"
         return self._chain.add(select, {name: rows.origins[name] for name in by}, shuffled=True)
@@ -151,7 +151,7 @@ class Compiler:
             other = self._source(name)
             tables[name] = f"SELECT {listed(other.own)} FROM {other.name}"
         ctes = ", ".join(
-            f"{quoted(name)} AS {'MATERIALIZED ' if query.tables.count(name) > 1 else ''}({select})"
+            f"{quote(name)} AS {'MATERIALIZED ' if query.tables.count(name) > 1 else ''}({select})"
             for name, select in tables.items()
         )
         origins = {after: field for name, field in rows.origins.items() if (after := query.passes_as(name))}
@@ -176,7 +176,7 @@ class Compiler:
         self._chain.share(result)
         kept = {after: name for name in rows.own if (after := query.passes_as(name))}
         kept |= {name: name for name in result.travelling if name != marks.DELETED}
-        items = ", ".join(f"{quoted(old)} AS {quoted(new)}" for new, old in kept.items())
+        items = ", ".join(f"{quote(old)} AS {quote(new)}" for new, old in kept.items())
         gone = f"SELECT {items}, true AS {marks.DELETED} FROM {rows.name} ANTI JOIN {result.name} USING ({ORDER})"
         return self._chain.add(f"FROM {result.name} UNION ALL BY NAME {gone}", result.origins, shuffled=True)
 

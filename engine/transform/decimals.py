@@ -9,7 +9,8 @@ import json
 import re
 
 from engine.errors import LoadError
-from engine.transform.duck import Connection, literal
+from engine.quoting import literal
+from engine.transform.duck import Connection
 from engine.transform.parse import Node, syntax, unparse, walk
 
 type Span = tuple[int, int]

@@ -12,6 +12,7 @@ from uuid import uuid4
 import duckdb
 
 from engine.plan import UNIT_BYTES
+from engine.quoting import literal
 
 type Connection = duckdb.DuckDBPyConnection
 
@@ -61,14 +62,6 @@ def time_limit(seconds: float) -> Iterator[None]:
     """For a preview. A job's time is kept by its worker, which can end the whole process."""
     with _TIME_LIMIT.set(seconds):
         yield
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 def explain(error: Exception) -> tuple[str, int | None]:

@@ -9,7 +9,8 @@ from functools import cache, lru_cache
 from typing import Any
 
 from engine.errors import LoadError
-from engine.transform.duck import Connection, connect, literal
+from engine.quoting import literal
+from engine.transform.duck import Connection, connect
 from engine.transform.steps import INPUT, Step
 
 type Node = dict[str, Any]

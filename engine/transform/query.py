@@ -11,9 +11,10 @@ import pyarrow as pa
 from engine.errors import LoadError
 from engine.names import match_name
 from engine.plan import Parameter
+from engine.quoting import quote
 from engine.transform.chain import Chain, Relation, listed
 from engine.transform.compile import Compiler
-from engine.transform.duck import explain, locked, quoted
+from engine.transform.duck import explain, locked
 from engine.transform.feed import ORDER, Feed, restore
 from engine.transform.lineage import sql_of
 from engine.transform.rules import check_names
@@ -78,7 +79,7 @@ class _Query:
             with blaming(number, step):
                 check_names(step, parsed, sources, self._parameters)
         for name, parameter in self._parameters.items():
-            self._chain.connection.execute(f"SET VARIABLE {quoted(name)} = ?", [parameter.value])
+            self._chain.connection.execute(f"SET VARIABLE {quote(name)} = ?", [parameter.value])
         rows = self._open(alias)
         for name in self._other_sources():
             self._open(name)

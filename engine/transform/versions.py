@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine import marks
+from engine.quoting import literal, quote
 from engine.transform.chain import Chain, Relation, listed
-from engine.transform.duck import literal, quoted
 from engine.transform.feed import ORDER
 from engine.transform.steps import HIDDEN
 
@@ -30,7 +30,7 @@ def with_file_order(chain: Chain, rows: Relation) -> Relation:
 def with_one_version(chain: Chain, rows: Relation, key: Sequence[str], step: int) -> Relation:
     """Fails on a key whose rows differ, since the SQL step with this number has lost their order."""
     digest, window = f"hash({listed(rows.own)})", f"(PARTITION BY {listed(key)})"
-    said = ", ', ', ".join(f"{literal(name + ' = ')}, {quoted(name)}" for name in key)
+    said = ", ', ', ".join(f"{literal(name + ' = ')}, {quote(name)}" for name in key)
     reason = (
         f"concat('Step {step} (sql): Different rows have ', {said}, ', and after this query it is unknown which came "
         "last. Put a deduplicate step before it, or one with order_by after it.')"

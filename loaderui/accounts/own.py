@@ -1,7 +1,6 @@
 """What every user may change about their own account."""
 
 from typing import Any
-from zoneinfo import available_timezones
 
 from django import forms
 from django.contrib.auth import update_session_auth_hash
@@ -12,7 +11,8 @@ from django.urls import path
 
 from loaderui.models import Preferences
 from tasks import audit
-from tasks.ui import Request, done, requires
+from tasks.clocks import zone_names
+from tasks.ui import Request, done, posted, requires
 
 PASSWORD_HELP = "At least 10 characters, and not a common password."
 
@@ -27,8 +27,7 @@ class OwnPasswordForm(PasswordChangeForm):
 
 
 def _zones() -> list[tuple[str, str]]:
-    names = sorted(available_timezones() - {"localtime", "Factory"})
-    return [("", "The browser's zone"), *((name, name.replace("_", " ")) for name in names)]
+    return [("", "The browser's zone"), *((name, name.replace("_", " ")) for name in zone_names())]
 
 
 class TimeZoneForm(forms.Form):
@@ -37,7 +36,7 @@ class TimeZoneForm(forms.Form):
 
 @requires("tasks.view_task")
 def change_password(request: Request) -> HttpResponse:
-    form = OwnPasswordForm(request.user, request.POST if request.method == "POST" else None)
+    form = OwnPasswordForm(request.user, posted(request))
     if form.is_valid():
         update_session_auth_hash(request, form.save())
         audit.record(request.user, "changed password", "user", request.user.username)
@@ -48,7 +47,7 @@ def change_password(request: Request) -> HttpResponse:
 @requires("tasks.view_task")
 def time_zone(request: Request) -> HttpResponse:
     saved = Preferences.objects.filter(user=request.user).values("time_zone").first()
-    form = TimeZoneForm(request.POST if request.method == "POST" else None, initial=dict(saved or {}))
+    form = TimeZoneForm(posted(request), initial=dict(saved or {}))
     if form.is_valid():
         Preferences.objects.update_or_create(user=request.user, defaults=form.cleaned_data)
         return done(request, message="Time zone saved.")

@@ -14,7 +14,7 @@ from loaderui import roles
 from loaderui.accounts.own import PASSWORD_HELP
 from loaderui.accounts.sign_in import forget_failures
 from tasks import audit
-from tasks.ui import Grid, RadioCards, Request, Switch, done, render_page, requires
+from tasks.ui import Grid, RadioCards, Request, Switch, done, posted, render_page, requires
 
 ROLES = [(role.value, role.value) for role in roles.Role]
 
@@ -86,7 +86,7 @@ def users(request: Request) -> HttpResponse:
 def edit_user(request: Request, pk: int | None = None) -> HttpResponse:
     # Nobody edits themselves, so an active Admin always remains.
     user = User() if pk is None else get_object_or_404(User.objects.exclude(pk=request.user.pk), pk=pk)
-    form = UserForm(request.POST if request.method == "POST" else None, user)
+    form = UserForm(posted(request), user)
     if form.is_valid():
         form.save(request.user)
         return done(request, reverse("users"), f"Saved {user.username}.")

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 from loaderui.api import tokens
 from loaderui.api.routes import api, schema
 from loaderui.models import ApiToken
-from tasks.ui import Request, done, requires
+from tasks.ui import Request, done, posted, requires
 
 
 class TokenForm(forms.Form):
@@ -32,7 +32,7 @@ def api_tokens(request: Request) -> HttpResponse:
 @requires("tasks.view_task")
 @never_cache
 def token_new(request: Request) -> HttpResponse:
-    form = TokenForm(request.POST if request.method == "POST" else None)
+    form = TokenForm(posted(request))
     if form.is_valid():
         return render(
             request, "api/token_issued.html", {"token": tokens.issue(request.user, form.cleaned_data["name"])}

@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 from typing import Any, TextIO
 
+from engine.words import plural
 from operate.foreground import Foreground
 from operate.models import Status
 
@@ -28,7 +29,7 @@ class Bar:
         run, seconds = foreground.run, time.monotonic() - self._began
         moving = [claim.attempt.progress for claim in foreground.crew.claims if claim.attempt.progress]
         rows = run.rows + sum(progress.counts.read for progress in moving)
-        parts = [run.status, f"{rows:,} rows", f"{rows / max(seconds, 0.1):,.0f} rows/s", f"{seconds:.0f} s"]
+        parts = [run.status, plural(rows, "row"), f"{rows / max(seconds, 0.1):,.0f} rows/s", f"{seconds:.0f} s"]
         if run.jobs_total > 1:
             parts.insert(1, f"{_filled(run.jobs_ok / run.jobs_total)} {run.jobs_ok} of {run.jobs_total}")
         elif moving and moving[0].expected:
@@ -56,7 +57,7 @@ def account(run: dict[str, Any]) -> str:
     seconds = (datetime.fromisoformat(run["ended"]) - datetime.fromisoformat(run["started"])).total_seconds()
     title = f"{run['task']}, {'preview' if run['preview'] else f'run {run["run"]}'}: {run['status']}"
     warnings = f" with warnings in {run['warnings']}" if run["warnings"] else ""
-    written = f"{run['rows']:,} row{'s' * (run['rows'] != 1)} written"
+    written = f"{plural(run['rows'], 'row')} written"
     rows = "Nothing was changed" if run["preview"] or run["action"] == "verify" else written
     done = f"{run['documents']['ok']} of {run['documents']['total']} done{warnings}"
     return "\n".join([*lines, f"{title} in {seconds:.1f} s. {done}. {rows}."])

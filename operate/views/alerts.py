@@ -12,7 +12,7 @@ from operate.alerts import Event
 from operate.models import Alert, Channel
 from operate.views.channel_form import ChannelForm
 from tasks import audit
-from tasks.ui import Request, done, render_page, requires
+from tasks.ui import Request, done, posted, render_page, requires
 
 ADMIN = "auth.change_user"
 RECENT = 20
@@ -31,7 +31,7 @@ def alerts(request: Request) -> HttpResponse:
 def channel(request: Request, pk: int | None = None) -> HttpResponse:
     existing = get_object_or_404(Channel, pk=pk) if pk else None
     before = _spec(existing)
-    form = ChannelForm(request.POST if request.method == "POST" else None, instance=existing)
+    form = ChannelForm(posted(request), instance=existing)
     if not form.is_valid():
         return render(request, "operate/channel.html", {"form": form})
     with transaction.atomic():

@@ -23,7 +23,7 @@ from tasks.catalog import Catalog
 from tasks.errors import Refused
 from tasks.models import Document, Task
 from tasks.save import change_document
-from tasks.ui import Grid, Request, done, render_page, requires
+from tasks.ui import Grid, Request, done, posted, render_page, requires
 
 _RUNS_SHOWN = 10
 _FILES_SUGGESTED = 100
@@ -49,7 +49,7 @@ def application_details(request: Request, name: str, job: str) -> HttpResponse:
     application = next((each for each in _applications_of(task) if each.name == job), None)
     if application is None:
         raise Http404
-    form = CompareOptions([application], request.POST if request.method == "POST" else None)
+    form = CompareOptions([application], posted(request))
     form.fields["sort"].disabled = not request.user.has_perm("tasks.change_task")
     form.fields["last_process_id"].disabled = not request.user.has_perm("operate.start_run")
     if form.is_valid():

@@ -11,7 +11,7 @@ from tasks import references, save
 from tasks.definitions import MAX_NAME
 from tasks.errors import Refused
 from tasks.models import Mapping, Task
-from tasks.ui import Request, done, requires
+from tasks.ui import Request, done, posted, requires
 
 # Kind: (model, copy, delete)
 _KINDS: dict[str, tuple[Any, Any, Any]] = {
@@ -28,7 +28,7 @@ class CopyForm(forms.Form):
 def copy(request: Request, name: str, kind: str) -> HttpResponse:
     model, copy_as, _ = _KINDS[kind]
     original = get_object_or_404(model, name=name)
-    form = CopyForm(request.POST if request.method == "POST" else None, initial={"name": f"{name}-copy"})
+    form = CopyForm(posted(request), initial={"name": f"{name}-copy"})
     if form.is_valid():
         try:
             made = copy_as(original, form.cleaned_data["name"], request.user)

@@ -9,8 +9,8 @@ from django.urls import path
 from operate.models import Receipt, Stream
 from operate.request import Request as Options
 from operate.views.lookup import task_named
-from operate.views.starting import posted, start_dialog
-from tasks.ui import Grid, Request, render_page, requires
+from operate.views.starting import start_dialog
+from tasks.ui import Grid, Request, posted, render_page, requires
 
 
 @requires("tasks.view_task")

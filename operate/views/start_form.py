@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 
+from engine.words import plural
 from tasks.compile import CompiledJob
 from tasks.models import Task
 from tasks.ui import show_when
@@ -17,10 +18,6 @@ EARLIER_ROWS = {
 
 def _box(label: str, help_text: str = "", *, initial: bool = False) -> forms.BooleanField:
     return forms.BooleanField(label=label, help_text=help_text, required=False, initial=initial)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _may_append(job: CompiledJob) -> bool:
@@ -77,7 +74,7 @@ class StartForm(forms.Form):
 class LoaderStartForm(StartForm):
     def add_choices(self, task: Task) -> None:
         full = [job.name for job in self.jobs if job.work.source.document.load == "full"]
-        amount = "Every such table of the source" if task.lists_tables else _counted(len(full), "document")
+        amount = "Every such table of the source" if task.lists_tables else plural(len(full), "document")
         self.fields["without_keys"] = _box(
             "All documents without incremental keys",
             f"{amount}, loaded in full.",
@@ -92,7 +89,7 @@ class LoaderStartForm(StartForm):
         if self.tracked:
             self.fields["with_keys"] = _box(
                 "All documents with incremental keys",
-                f"{_counted(len(self.tracked), 'document')}. Only what is new is loaded.",
+                f"{plural(len(self.tracked), 'document')}. Only what is new is loaded.",
                 initial=True,
             )
 

@@ -20,7 +20,7 @@ from operate.views.lookup import job_with_id, task_named
 from operate.views.start_form import FORMS
 from tasks.errors import Refused
 from tasks.models import Task
-from tasks.ui import RadioCards, Request, done, requires
+from tasks.ui import RadioCards, Request, done, posted, requires
 
 START = "operate.start_run"
 
@@ -52,10 +52,6 @@ class RestartForm(forms.Form):
         ),
     )
     whole_run = forms.BooleanField(label="Do the same for the run's other change-capture jobs", required=False)
-
-
-def posted(request: Request) -> Any:
-    return request.POST if request.method == "POST" else None
 
 
 def start_dialog(

@@ -7,6 +7,7 @@ from django.db.models import Case, Count, Sum, When
 from django.urls import reverse
 from django.utils import timezone
 
+from engine.words import plural
 from operate.models import Action, Run, Status
 from operate.views.charts import Chart, Column, bar_chart
 from tasks.models import Task
@@ -30,7 +31,7 @@ def of_task(task: Task) -> dict[str, Chart]:
         seconds = run.duration.total_seconds() if run.duration else 0
         about = f"Run {run.number}, {timezone.localtime(run.started):%d %b %H:%M}, {run.status}"
         durations.append(Column(str(run.number), f"{about}: {formats.duration(seconds)}", [(tone, seconds)], url))
-        rows.append(Column(str(run.number), f"{about}: {run.rows:,} rows", [(tone, run.rows)], url))
+        rows.append(Column(str(run.number), f"{about}: {plural(run.rows, 'row')}", [(tone, run.rows)], url))
     if not rows:
         return {}
     return {
@@ -60,5 +61,5 @@ def of_all() -> dict[str, Chart]:
         words = ", ".join(f"{count:,} {status.lower()}" for status, count in ended) or "no runs"
         runs.append(Column(label, f"{label}: {words}", [(_tone(status), count) for status, count in ended], url))
         parts = [("accent", written[index])] if written[index] else []
-        rows.append(Column(label, f"{label}: {written[index]:,} rows", parts, url))
+        rows.append(Column(label, f"{label}: {plural(written[index], 'row')}", parts, url))
     return {"Runs by day": bar_chart(runs, formats.compact), "Rows by day": bar_chart(rows, formats.compact)}

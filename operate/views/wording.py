@@ -1,7 +1,7 @@
 """A start's options in words."""
 
+from engine.words import listed
 from operate.models import Run
-from tasks.errors import listed
 
 _FLAGS = {
     "without_keys": "Documents without incremental keys",

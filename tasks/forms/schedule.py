@@ -2,9 +2,8 @@
 
 import re
 from datetime import datetime, time
-from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from django import forms
 from django.utils import timezone
@@ -12,6 +11,7 @@ from django.utils.datastructures import MultiValueDict
 from pydantic import ValidationError
 
 from tasks import firings
+from tasks.clocks import zone_names
 from tasks.definitions import Schedule
 from tasks.ui import Switch, add_errors, show_when
 
@@ -51,11 +51,6 @@ _NEEDS = {
     "monthly": ("day", "at"),
     "cron": ("cron",),
 }
-
-
-@cache
-def _zones() -> list[str]:
-    return sorted(available_timezones() - {"localtime", "Factory"})
 
 
 class ScheduleForm(forms.Form):
@@ -98,7 +93,7 @@ class ScheduleForm(forms.Form):
         super().__init__(data, initial=initial, prefix="schedule")
         self._action = action
         self._offer("repeat", ({NEVER: "Never: only when started"} if optional else {}) | _REPEATS)
-        self._offer("zone", {name: name.replace("_", " ") for name in (*_zones(), initial["zone"])})
+        self._offer("zone", {name: name.replace("_", " ") for name in (*zone_names(), initial["zone"])})
         for name, field in self.fields.items():
             if repeats := [repeat for repeat, needs in _NEEDS.items() if name in needs]:
                 show_when(field, "schedule-repeat", *repeats)

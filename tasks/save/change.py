@@ -11,10 +11,11 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from engine.words import listed
 from tasks import audit, references, signals
 from tasks.audit import Actor
 from tasks.definitions import COMMAND_KEYS
-from tasks.errors import InUse, NotAllowed, Refused, Stale, listed
+from tasks.errors import InUse, NotAllowed, Refused, Stale
 from tasks.models import AuditEntry, ConnectionPoint, Document, Group, Job, Mapping, Named, Task
 from tasks.save import checks
 

@@ -23,6 +23,7 @@ register = template.Library()
 
 for _format in (formats.number, formats.compact, formats.size, formats.duration, formats.when, formats.ago):
     register.filter(_format)
+register.filter(formats.plural)
 
 # Status: (tone, icon)
 STATUSES = {

@@ -3,7 +3,7 @@
 from tasks.ui.access import public, requires
 from tasks.ui.fields import RadioCards, Switch, show_when
 from tasks.ui.grid import Grid
-from tasks.ui.responses import Request, done, render_page, wants_partial
+from tasks.ui.responses import Request, done, posted, render_page, wants_partial
 from tasks.ui.schema_form import SchemaForm, add_errors
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Switch",
     "add_errors",
     "done",
+    "posted",
     "public",
     "render_page",
     "requires",

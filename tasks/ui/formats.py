@@ -5,12 +5,18 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from django.utils.html import format_html
 
+from engine import words
+
 NOTHING = "\N{EN DASH}"
 SPANS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
 def number(value: float | str | None) -> str:
     return NOTHING if value is None or isinstance(value, str) else f"{value:,.0f}"
+
+
+def plural(value: float | str | None, noun: str) -> str:
+    return f"{NOTHING} {noun}s" if value is None or isinstance(value, str) else words.plural(value, noun)
 
 
 def compact(value: float | str | None) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.models import User
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
@@ -15,6 +15,11 @@ class Request(HttpRequest):
 
     htmx: HtmxDetails
     user: User
+
+
+def posted(request: Request) -> QueryDict | None:
+    """What to bind a form to."""
+    return request.POST if request.method == "POST" else None
 
 
 def wants_partial(request: Request) -> bool:

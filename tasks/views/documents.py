@@ -12,10 +12,10 @@ from django_htmx.http import trigger_client_event
 from tasks import references, save, selection
 from tasks.definitions import DocumentDefinition, spelled
 from tasks.models import ConnectionPoint, Document
-from tasks.ui import RadioCards, Request, SchemaForm, Switch, done, requires, show_when
+from tasks.ui import RadioCards, Request, SchemaForm, Switch, done, posted, requires, show_when
 from tasks.ui.schema_form import TextField
 from tasks.views.point_tables import sample_of, tables_of
-from tasks.views.refusals import posted, shown_as_toast, shown_in, version_field
+from tasks.views.refusals import shown_as_toast, shown_in, version_field
 
 if TYPE_CHECKING:
     from engine.source import TableInfo

@@ -5,8 +5,8 @@ from django.urls import path, reverse
 from tasks import save
 from tasks.definitions import EnvironmentDefinition
 from tasks.models import Environment
-from tasks.ui import Request, SchemaForm, done, requires
-from tasks.views.refusals import posted, shown_in, version_field
+from tasks.ui import Request, SchemaForm, done, posted, requires
+from tasks.views.refusals import shown_in, version_field
 
 
 class EnvironmentForm(SchemaForm[EnvironmentDefinition]):

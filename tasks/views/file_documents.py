@@ -14,7 +14,7 @@ from tasks import save
 from tasks.definitions import EVERY, DocumentDefinition
 from tasks.errors import Refused, parse
 from tasks.models import ConnectionPoint, Document, Task
-from tasks.ui import Request, done, requires
+from tasks.ui import Request, done, posted, requires
 from tasks.views.file_document_form import TYPE_FIELD, DocumentForm
 from tasks.views.file_upload import folder_named
 
@@ -29,7 +29,7 @@ def file_document(request: Request, point: str, name: str | None = None) -> Http
         raise Http404
     task = Task.objects.filter(name=request.GET.get("task", ""), source=folder).first()
     back = reverse("loader_documents", args=[task.name]) if task else reverse("connection_point", args=[point])
-    data = request.POST if request.method == "POST" else None
+    data = posted(request)
     form = DocumentForm(data, existing.definition if existing else None, existing.version if existing else None)
     context = {"point": folder, "existing": existing, "form": form, "back": back}
     if data and request.htmx:

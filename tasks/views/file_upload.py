@@ -12,8 +12,8 @@ from django_htmx.http import trigger_client_event
 
 from engine.errors import LoadError
 from engine.pool import connected
+from engine.words import listed
 from tasks import audit
-from tasks.errors import listed
 from tasks.models import ConnectionPoint
 from tasks.ui import Request, Switch, done, requires
 

@@ -7,19 +7,19 @@ from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
-from django.template.defaultfilters import pluralize
 from django.urls import path
 
+from engine.words import plural
 from tasks import paste, save
 from tasks.definitions import GroupDefinition, JobDefinition
 from tasks.errors import Refused, about, parse
 from tasks.models import Group, Job
 from tasks.save.jobs import free_name
 from tasks.selection import document_name
-from tasks.ui import Request, requires
+from tasks.ui import Request, posted, requires
 from tasks.views.job_rows import Board, document_names
 from tasks.views.jobs import changed, chosen_jobs, new_group
-from tasks.views.refusals import posted, shown_in
+from tasks.views.refusals import shown_in
 
 type NewJob = tuple[str, str, dict[str, str]]
 
@@ -88,7 +88,7 @@ def _add(
     if form.is_valid():
         with shown_in(form):
             jobs = _save_jobs(request, board, rows(), form.cleaned_data["group"])
-            messages.success(request, f"Added {len(jobs):,} job{pluralize(len(jobs))}.")
+            messages.success(request, f"Added {plural(len(jobs), 'job')}.")
             return changed(board, jobs[0], "")
     return render(request, f"tasks/jobs/{template}.html", {"form": form} | context)
 

@@ -8,6 +8,7 @@ from typing import Any
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
+from engine.words import plural
 from tasks.bind import settings_of, values_for
 from tasks.definitions import ParameterDefinition
 from tasks.models import ConnectionPoint, Document, Group, Job, Task
@@ -58,7 +59,7 @@ class Row:
         notes = [
             stop,
             "timeout_minutes" in spec and f"{spec['timeout_minutes']:g} min",
-            "compute_units" in spec and f"{spec['compute_units']} unit{'' if spec['compute_units'] == 1 else 's'}",
+            "compute_units" in spec and plural(spec["compute_units"], "unit"),
             spec.keys() & {"pre_command", "post_command"} and "Commands",
             spec.keys() & {"pre_sql", "post_sql"} and "SQL",
             spec.keys() & {"max_rejects", "retries", "batch_size", "log_level"} and "Session",

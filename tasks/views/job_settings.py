@@ -14,12 +14,12 @@ from tasks.catalog import Catalog
 from tasks.definitions import COMMAND_KEYS, JobDefinition, JobSettings, ParameterSettings, spelled
 from tasks.errors import parse
 from tasks.models import Environment, Job
-from tasks.ui import RadioCards, Request, SchemaForm, requires
+from tasks.ui import RadioCards, Request, SchemaForm, posted, requires
 from tasks.ui.schema_form import TextField
 from tasks.views.documents import WRITES, NamesField, sql_box
 from tasks.views.job_rows import Board
 from tasks.views.jobs import changed
-from tasks.views.refusals import posted, shown_in, version_field
+from tasks.views.refusals import shown_in, version_field
 
 STOPS = {
     "error": "If this job fails, its group finishes and the task stops.",

@@ -8,8 +8,8 @@ from django.urls import path, reverse
 from tasks import save
 from tasks.definitions import LoaderTask, SessionSettings
 from tasks.models import ConnectionPoint, Task
-from tasks.ui import Request, SchemaForm, done, requires
-from tasks.views.refusals import posted, shown_in, version_field
+from tasks.ui import Request, SchemaForm, done, posted, requires
+from tasks.views.refusals import shown_in, version_field
 
 
 class LoaderForm(SchemaForm[LoaderTask]):

@@ -20,8 +20,8 @@ from tasks.catalog import Catalog
 from tasks.definitions import PointDefinition
 from tasks.errors import Refused, parse
 from tasks.models import ConnectionPoint, Task
-from tasks.ui import Grid, Request, SchemaForm, done, render_page, requires, show_when
-from tasks.views.refusals import posted, shown_as_toast, shown_in, version_field
+from tasks.ui import Grid, Request, SchemaForm, done, posted, render_page, requires, show_when
+from tasks.views.refusals import shown_as_toast, shown_in, version_field
 
 ADMIN = "tasks.change_connectionpoint"
 
@@ -61,6 +61,12 @@ class PointForm(SchemaForm[Settings]):
             url.help_text = (
                 f"The whole path of a folder on the server, or an address that begins with {' or '.join(schemes)}"
             )
+
+    def add_error(self, field: str | None, error: Any) -> None:
+        # A definition file calls it url, but this form has another label for it.
+        if isinstance(error, str) and error.startswith("url "):
+            field, error = "url", f"This {error.removeprefix('url ')}"
+        super().add_error(field, error)
 
     def definition(self) -> PointDefinition:
         own = {key: self.cleaned_data[key] for key in ("name", "description", "max_parallel")}

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from django import forms
 from django.contrib import messages
-from django.http import QueryDict
 
 from engine.errors import LoadError
 from tasks.errors import Refused
@@ -29,10 +28,6 @@ def shown_as_toast(request: Request) -> Iterator[None]:
         yield
     except Refused as error:
         messages.error(request, str(error))
-
-
-def posted(request: Request) -> QueryDict | None:
-    return request.POST if request.method == "POST" else None
 
 
 def version_field() -> forms.IntegerField:

@@ -12,7 +12,7 @@ from tasks.definitions import MAX_TIMEOUT_MINUTES, Schedule, spelled
 from tasks.errors import Refused
 from tasks.forms.schedule import ACTIONS, ScheduleForm, outlook
 from tasks.models import Task
-from tasks.ui import Request, done, requires
+from tasks.ui import Request, done, posted, requires
 
 _PURPOSES = {
     "load": "Runs the task with its default options.",
@@ -50,7 +50,7 @@ def schedules(request: Request, name: str) -> HttpResponse:
 @requires("tasks.change_task")
 def edit(request: Request, name: str, action: str) -> HttpResponse:
     task = get_object_or_404(Task, name=name)
-    data = request.POST if request.method == "POST" else None
+    data = posted(request)
     form = ScheduleForm(data, _schedule(task, action), action=action)
     minutes = task.definition.overdue_minutes
     overdue = OverdueForm(data, initial={"overdue_minutes": minutes and f"{minutes:g}"}) if action == "load" else None

@@ -8,7 +8,7 @@ from tasks import save
 from tasks.errors import Refused
 from tasks.forms.task_wizard import STEPS, Wizard, step_of
 from tasks.models import Mapping, Task
-from tasks.ui import Request, done, requires
+from tasks.ui import Request, done, posted, requires
 from tasks.views.schedules import posted_version
 
 _NUMBERS = {str(number): number for number in range(1, len(STEPS) + 1)}
@@ -20,7 +20,7 @@ def wizard(request: Request, name: str | None = None) -> HttpResponse:
     task = get_object_or_404(Task, name=name) if name else None
     if task and task.kind == Task.Kind.LOADER:
         return redirect("loader_edit", task.name)
-    data = request.POST if request.method == "POST" else None
+    data = posted(request)
     forms = Wizard(data, task, request.user, request.GET)
     step, refusal = 1, None
     if data is not None:

@@ -125,10 +125,10 @@ def test_refusals_are_permanent_and_an_absent_server_is_not(server):
 def test_a_password_in_the_address_becomes_the_secret(scheme):
     settings = CONNECTORS[scheme].settings
 
-    given = settings(url=f"{scheme}://ann:p%40ss@127.0.0.1:1/shop")
+    given = settings(url=f"{scheme}://app:p%40ss@127.0.0.1:1/shop")
 
-    assert (given.url, given.secret) == (f"{scheme}://ann@127.0.0.1:1/shop", "p@ss")
-    for url in ("shop", "http://ann@127.0.0.1/shop", f"{scheme}://ann:p/ss@127.0.0.1/shop", f"{given.url}?password=x"):
+    assert (given.url, given.secret) == (f"{scheme}://app@127.0.0.1:1/shop", "p@ss")
+    for url in ("shop", "http://app@127.0.0.1/shop", f"{scheme}://app:p/ss@127.0.0.1/shop", f"{given.url}?password=x"):
         with pytest.raises(ValidationError):
             settings(url=url)
 

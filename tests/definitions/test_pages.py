@@ -174,6 +174,11 @@ def test_the_form_of_a_point_never_shows_its_secret_and_keeps_it(client_as):
     assert ConnectionPoint.objects.get(name="db").secrets == {}
 
 
+def test_a_wrong_address_is_explained_under_its_field_without_the_name_of_its_key(client_as):
+    answer = client_as("Admin").post("/connection-points/-/new/?kind=postgres", {"name": "db", "url": "shop"})
+    assert answer.context["form"].errors == {"url": ["This must have the form postgresql://user@host:port/database"]}
+
+
 def test_a_point_in_use_is_not_deleted(client_as):
     admin = client_as("Admin")
     assert "regional, copy" in admin.post("/connection-points/shop/delete/", headers=HTMX).text

@@ -13,10 +13,10 @@ from engine.text import as_text
 from tests.formats.reading import local
 
 SPECTRUM = sorted((Path(__file__).parents[3] / "shared/data/csv-spectrum").glob("*.csv"))
-CLEAN = "id,name,price,day\n1,Ann,1219.90,2026-12-31\n2,Bob,-5.00,2026-03-04\n"
+CLEAN = "id,name,price,day\n1,Axe,1219.90,2026-12-31\n2,Box,-5.00,2026-03-04\n"
 ROWS = [
-    {"id": 1, "name": "Ann", "price": Decimal("1219.90"), "day": date(2026, 12, 31)},
-    {"id": 2, "name": "Bob", "price": Decimal("-5.00"), "day": date(2026, 3, 4)},
+    {"id": 1, "name": "Axe", "price": Decimal("1219.90"), "day": date(2026, 12, 31)},
+    {"id": 2, "name": "Box", "price": Decimal("-5.00"), "day": date(2026, 3, 4)},
 ]
 SAVED_AGAIN = {
     "semicolons": CLEAN.replace(",", ";"),
@@ -34,11 +34,11 @@ SAVED_AGAIN = {
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in rows": CLEAN.replace("\n", ",\n").replace("day,", "day"),
-    "space after separator": CLEAN.replace(",", ", ").replace("Ann", '"Ann"'),
+    "space after separator": CLEAN.replace(",", ", ").replace("Axe", '"Axe"'),
     "all quoted": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"\n',
     "joined files": CLEAN.replace("\n2", "\nid,name,price,day\n2"),
     "thousands": CLEAN.replace("1219.90", '"1,219.90"').replace("-5.00", "(5.00)"),
-    "german": "id;name;price;day\n1;Ann;1.219,90;31.12.2026\n2;Bob;5,00-;04.03.2026\n",
+    "german": "id;name;price;day\n1;Axe;1.219,90;31.12.2026\n2;Box;5,00-;04.03.2026\n",
     "american": CLEAN.replace("2026-12-31", "12/31/2026").replace("2026-03-04", "3/4/2026"),
     "month names": CLEAN.replace("2026-12-31", "31 Dec 2026").replace("2026-03-04", '"March 4, 2026"'),
 }
@@ -70,8 +70,8 @@ def test_csv_spectrum_loads_to_its_expected_values(load):
         ("a,b\n1,2,3\n4,5,6\n", "a.csv, line 2: the row has 3 values, not 2"),
         ("name\nSmith, Jo\nDoe, Al\n", "a.csv, line 2: the row has 2 values, not 1"),
         ("Title\n\nid,x,ID\n1,2,3\n", "a.csv, line 3: two columns are named ID"),
-        ("1,Ann\n2,Bob\n", "format.header_row"),
-        ("Author,Ann,\n\nid,name,price\n1,x,2\n", "line 1: it leaves columns without a name"),
+        ("1,Axe\n2,Box\n", "format.header_row"),
+        ("Author,Axe,\n\nid,name,price\n1,x,2\n", "line 1: it leaves columns without a name"),
         ("name,,city\n\nAnn,x,Köln\n", "format.header_row"),
         ("a,b|c\n1,2|3\n", "format.delimiter"),
         ("a,b\nx,1\nTotal,1\n", "format.skip_footer"),
@@ -114,7 +114,7 @@ def test_settings_settle_what_the_file_cannot(load):
         {"Ort": "Köln", "Wert": 1234, "Tag": date(2026, 4, 3)},
         {"Ort": "Bonn", "Wert": None, "Tag": date(2026, 4, 4)},
     ]
-    assert load("1,Ann\n", format={"header_row": 0}).rows == [{"column_1": 1, "column_2": "Ann"}]
+    assert load("1,Axe\n", format={"header_row": 0}).rows == [{"column_1": 1, "column_2": "Axe"}]
     assert load("a,b\nTotal,1\n", format={"skip_footer": 0}).rows == [{"a": "Total", "b": 1}]
     assert load(CLEAN.encode("utf-16"), format={"encoding": "utf-16"}).rows == ROWS
 

@@ -61,7 +61,7 @@ def test_a_number_keeps_its_value_or_its_spelling(load, tiny_blocks):
 
 
 SAMPLES = {
-    "a.csv": b'Title\n\nid;name;price;day\n1;"A;n""n";1.219,90;31.12.2026\n2;Bob;-5;04.03.2026 10:00\n3;;0,5;\n',
+    "a.csv": b'Title\n\nid;name;price;day\n1;"A;n""n";1.219,90;31.12.2026\n2;Box;-5;04.03.2026 10:00\n3;;0,5;\n',
     "a.jsonl": b'{"a": 1.5, "b": ["x", {"c": null}], "d": "2026-01-02"}\n{"a": -2, "d": "2026-01-02T10:00"}\n',
     "a.json": b'[{"a": 1.5, "b": true},\n {"a": 2e3, "b": "\\u00e9"}]',
     "a.parquet": parquet(a=[1, 2], b=["x", None]),

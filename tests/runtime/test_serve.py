@@ -42,7 +42,7 @@ class Console:
         return json.loads(self.process.stdout.readline())
 
     def start(self, task):
-        self.ask(f"start(Task.objects.get(name={task!r}), Request(), 'ada').pk")
+        self.ask(f"start(Task.objects.get(name={task!r}), Request(), 'operator').pk")
 
     def runs(self, task):
         return self.ask(f"[summary(run) for run in Run.objects.filter(task__name={task!r}).order_by('number')]")
@@ -98,9 +98,9 @@ def test_serve_fires_schedules_stops_jobs_and_outlives_its_cluster_and_a_shutdow
 
             console.start("endless")
             wait_for(lambda: console.runs("endless")[0]["status"] == "Running")
-            console.ask("stop(Run.objects.get(task__name='endless'), 'grace')")
+            console.ask("stop(Run.objects.get(task__name='endless'), 'admin')")
             stopped = console.ended("endless")
-            assert (stopped["status"], stopped["stopped_by"], stopped["rows"]) == ("Stopped", "grace", 0)
+            assert (stopped["status"], stopped["stopped_by"], stopped["rows"]) == ("Stopped", "admin", 0)
             assert not files.has("out")
 
             console.start("gated")

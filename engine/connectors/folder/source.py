@@ -11,6 +11,7 @@ from engine.errors import LoadError
 from engine.source import FileInfo
 from engine.storage.local import LocalVolume
 from engine.storage.volume import Volume
+from engine.words import plural
 
 # Named, so that a local folder loads no network client.
 _REMOTE = {"s3": "engine.storage.s3:S3Volume", "sftp": "engine.storage.sftp:SftpVolume"}
@@ -27,7 +28,7 @@ class FolderSource:
         self._require_root()
         found = [entry for entry in self._volume.entries("", deep=False) if not is_ignored(entry.name)]
         folders = sum(entry.is_folder for entry in found)
-        return f"Found {_count(len(found) - folders, 'file')} and {_count(folders, 'folder')}."
+        return f"Found {plural(len(found) - folders, 'file')} and {plural(folders, 'folder')}."
 
     def close(self) -> None:
         self._volume.close()
@@ -70,7 +71,7 @@ class FolderSource:
         with suppress(FileNotFoundError):
             if self._volume.entry("").is_folder:
                 return
-            raise LoadError(f"{self._url} is a file. The connection point's url must be the folder that holds it.")
+            raise LoadError(f"{self._url} is a file. The connection point must name the folder that holds it.")
         raise LoadError(f"The folder {self._url} does not exist. Create it, or correct the connection point's url.")
 
     def _walk(self, folder: str, wanted: Pattern) -> Iterator[FileInfo]:
@@ -98,7 +99,3 @@ def _printable(path: str) -> str:
     except UnicodeEncodeError:
         raise LoadError(f"The name of the file {path!a} is not UTF-8. Rename it.") from None
     return path
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"

@@ -5,10 +5,11 @@ from collections import defaultdict
 from engine.connectors.mysql.errors import NO_SUCH_TABLE, code_of
 from engine.connectors.mysql.session import Session, literal, quote
 from engine.connectors.sql.dialect import Place
-from engine.connectors.sql.select import count_of, is_internal
+from engine.connectors.sql.select import is_internal
 from engine.errors import LoadError
 from engine.names import match_name
 from engine.source import ColumnInfo, TableInfo
+from engine.words import plural
 
 
 def name_of(place: Place) -> str:
@@ -83,4 +84,4 @@ def summary(session: Session) -> str:
     version = session.rows("SELECT version()")[0][0].partition("-")[0]
     encrypted = "encrypted" if session.rows("SHOW SESSION STATUS LIKE 'Ssl_cipher'")[0][1] else "not encrypted"
     product = "MariaDB" if session.is_mariadb else "MySQL"
-    return f"{product} {version}, database {session.database}, {count_of(tables(session))}, {encrypted}."
+    return f"{product} {version}, database {session.database}, {plural(len(tables(session)), 'table')}, {encrypted}."

@@ -12,9 +12,9 @@ import pymysql
 from pymysql.constants import CLIENT
 from pymysql.converters import escape_string
 
+from engine import quoting
 from engine.connectors.mysql import MysqlSettings, wire
 from engine.connectors.mysql.errors import explain
-from engine.connectors.sql import select
 from engine.errors import LoadError
 
 # TIMESTAMP values are exact only in UTC. The server would drop a client that is slower than a minute to take rows.
@@ -25,7 +25,7 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 
 
 def quote(name: str) -> str:
-    return select.quote(name, "`")
+    return quoting.quote(name, "`")
 
 
 def literal(text: str) -> str:

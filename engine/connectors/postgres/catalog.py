@@ -5,8 +5,10 @@ import re
 from dataclasses import dataclass
 
 from engine.connectors.postgres.session import Session, literal
-from engine.connectors.sql.select import count_of, is_internal, quote
+from engine.connectors.sql.select import is_internal
+from engine.quoting import quote
 from engine.source import ColumnInfo, TableInfo
+from engine.words import plural
 
 _QUOTED = re.compile(r'((\w+|"[^"]+")\.)?"[^"]+"')
 _READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
@@ -80,4 +82,4 @@ def tables(session: Session) -> list[TableInfo]:
 
 def summary(session: Session) -> str:
     ((version, database),) = session.rows("SELECT current_setting('server_version'), current_database()::text")
-    return f"PostgreSQL {version.split()[0]}, database {database}, {count_of(tables(session))}."
+    return f"PostgreSQL {version.split()[0]}, database {database}, {plural(len(tables(session)), 'table')}."

@@ -18,10 +18,10 @@ from engine.connectors.postgres.log_decode import Mask
 from engine.connectors.postgres.log_table import CapturedTable
 from engine.connectors.postgres.session import Session, literal
 from engine.connectors.sql.reading import reading
-from engine.connectors.sql.select import quote
 from engine.digests import digest_rows, last_of_each
 from engine.document import Document
 from engine.errors import LoadError, Question
+from engine.quoting import quote
 from engine.report import Report
 
 _PLACE = "_loader_place"

@@ -6,9 +6,10 @@ from typing import Any
 
 from engine.connectors.postgres import catalog
 from engine.connectors.postgres.session import Session
-from engine.connectors.sql.select import no_table, quote
+from engine.connectors.sql.select import no_table
 from engine.errors import LoadError
 from engine.names import require_names
+from engine.quoting import quote
 
 _NAMES = """(SELECT coalesce(json_agg(attname ORDER BY attnum), '[]') FROM pg_attribute
     WHERE attrelid = i.indrelid AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1]))"""

@@ -12,8 +12,8 @@ from engine.connectors.postgres.session import READER_NAME, Session, literal
 from engine.connectors.postgres.types import PostgresColumn
 from engine.connectors.sql import select as sql
 from engine.connectors.sql.reading import reading
-from engine.connectors.sql.select import quote
 from engine.document import Document
+from engine.quoting import quote
 from engine.report import Report
 from engine.source import Floor, Selected, Selection, TableInfo
 

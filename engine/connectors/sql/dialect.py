@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from engine import target
-from engine.connectors.sql.select import quote
+from engine.quoting import literal, quote
 
 STAGE = "_loader_stage"
 KEY_INDEX = "_loader_key_"
@@ -161,7 +161,7 @@ class Dialect(ABC):
         return quote(name)
 
     def literal(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
+        return literal(text)
 
     def name(self, place: Place) -> str:
         return f"{self.quote(place.schema)}.{self.quote(place.name)}"

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from string import whitespace
 
 from engine.document import Document
 from engine.errors import LoadError
 from engine.names import match_name, require_names
+from engine.quoting import quote as quote
 from engine.source import Floor, Selection
 
 RECEIPTS = "_loader_receipts"
@@ -18,16 +19,8 @@ ISO_TIME = "^####-##-##([T ]##:##(:##([.]#+)?)?(Z|[+-]##(:?##)?)?)?$".replace("#
 _OPAQUE = re.compile(r"""(?P<quoted>'[^']*'|"[^"]*"|`[^`]*`)|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 
 
-def quote(name: str, mark: str = '"') -> str:
-    return mark + name.replace(mark, mark * 2) + mark
-
-
 def is_internal(table: str) -> bool:
     return table.rpartition(".")[2].startswith("_loader_")
-
-
-def count_of(tables: Sized) -> str:
-    return "1 table" if len(tables) == 1 else f"{len(tables):,} tables"
 
 
 def no_table(name: str) -> LoadError:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from engine.connectors.sql.select import count_of, is_internal
+from engine.connectors.sql.select import is_internal
 from engine.errors import LoadError
+from engine.words import plural
 
 BUSY_SECONDS = 30
 
@@ -61,4 +62,4 @@ def summary(path: Path) -> str:
         return f"There is no file {path} yet. A load into it will create it."
     with explained(path), closing(connect(path, "ro")) as connection:
         tables = [name for name in table_names(connection) if not is_internal(name)]
-    return f"SQLite {sqlite3.sqlite_version}, {count_of(tables)}."
+    return f"SQLite {sqlite3.sqlite_version}, {plural(len(tables), 'table')}."

@@ -11,12 +11,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from engine.connectors.sql import select as sql
-from engine.connectors.sql.select import quote
 from engine.connectors.sql.stop import stoppable
 from engine.connectors.sqlite import SqliteSettings, values
 from engine.connectors.sqlite.file import connect, explained, summary, table_names
 from engine.document import Document
 from engine.names import match_name
+from engine.quoting import quote
 from engine.report import Report
 from engine.source import ColumnInfo, Floor, Selected, Selection, TableInfo
 

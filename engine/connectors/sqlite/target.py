@@ -13,12 +13,13 @@ import pyarrow as pa
 
 from engine import target
 from engine.connectors.sql.dialect import STAGE, Column, Dialect, Place, Shape, described
-from engine.connectors.sql.select import outline, quote, select
+from engine.connectors.sql.select import outline, select
 from engine.connectors.sql.target import SqlTarget
 from engine.connectors.sqlite import SqliteSettings, values
 from engine.connectors.sqlite.file import BUSY_SECONDS, code_of, connect, explained, summary, table_names
 from engine.errors import LoadError, Stopped
 from engine.names import match_name
+from engine.quoting import quote
 from engine.text import as_text, is_binary
 
 # SQLite keeps a table's definition as it was written, so a comment there can tell one creation from another.

@@ -3,6 +3,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand
 
+from engine.words import plural
 from operate.management.serving import open_station
 
 
@@ -12,6 +13,6 @@ class Command(BaseCommand):
 
     def handle(self, *arguments: Any, **options: Any) -> None:
         with open_station() as station:
-            self.stdout.write(f"{settings.WORKERS} workers are waiting for jobs. Ctrl-C ends them.")
+            self.stdout.write(f"Waiting for jobs with {plural(settings.WORKERS, 'worker')}. Ctrl-C stops.")
             self.stdout.flush()
             station.closing.wait()

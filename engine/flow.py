@@ -14,7 +14,7 @@ from engine.names import match_name
 from engine.plan import Input, Options, Work
 from engine.report import Report
 from engine.target import is_own
-from engine.tracking.tracker import Changes, Reading
+from engine.tracking.tracker import Changes, Reading, Tracker
 from engine.transform.lineage import columns_used, key_after
 from engine.transform.rules import check
 from engine.words import plural
@@ -78,7 +78,8 @@ def _columns_used(work: Work) -> dict[str, frozenset[str] | None]:
 @contextmanager
 def _tracked(reading: Reading) -> Iterator[Changes]:
     renames = reading.document.renames
-    with import_module(f"engine.tracking.{reading.document.load}").track(reading) as changes:
+    track: Tracker = import_module(f"engine.tracking.{reading.document.load}").track
+    with track(reading) as changes:
         schema = changes.rows.schema
         # A source that the product wrote carries the marks of that load, which this one replaces with its own.
         unwanted = (marks.STREAM_ID, marks.LOAD_ID) if is_own(schema) else ()

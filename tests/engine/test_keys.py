@@ -2,15 +2,13 @@ from datetime import datetime
 
 import pytest
 
+from tests.support.engine import ids
+
 
 @pytest.fixture
 def events(loader, postgres, pg_source):
     postgres.execute("create table events (id int, at timestamptz); insert into events values (1, now())")
     return loader.job(pg_source, table="events", load="keys", incremental_keys=["at"])
-
-
-def ids(job):
-    return [row[0] for row in job.rows("id")]
 
 
 def test_a_run_with_nothing_new_commits_nothing(events):

@@ -14,6 +14,7 @@ from engine.load import execute
 from engine.retention import prune
 from engine.state import Drawer
 from tests.engine.killed_job import STEPS
+from tests.support.engine import ids
 
 
 def appending(loader, shop, target=None):
@@ -22,10 +23,6 @@ def appending(loader, shop, target=None):
 
 def add_order(shop):
     shop.execute("insert into orders (item) values ('vase')")
-
-
-def ids(job):
-    return [row[0] for row in job.rows("id")]
 
 
 def test_a_job_killed_at_any_step_lands_each_row_once(loader, shop, any_target):

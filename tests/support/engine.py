@@ -133,3 +133,7 @@ def sqlite_file(tmp_path):
     found = SqliteFile(tmp_path / "source.db")
     found.execute("pragma user_version = 1")
     return found
+
+
+def ids(job):
+    return [row[0] for row in job.rows("id")]

@@ -1,13 +1,13 @@
 """Finds the rows in which a source and its target differ. Rows wait on disk; only their digests stay in memory."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from pydantic import JsonValue
 
+from engine.ahead import map_ahead
 from engine.digests import Digests, Mask, Multiset, concatenate, digest_rows
 from engine.report import Report
 from engine.spool import Spool
@@ -47,15 +47,13 @@ class Side:
 
 
 def spool_and_digest(batches: Iterable[pa.RecordBatch], spool: Spool, columns: list[str], report: Report) -> Digests:
-    found: list[Future[Digests]] = []
-    with ThreadPoolExecutor(2) as pool:
+    def spooled() -> Iterator[pa.RecordBatch]:
         for batch in batches:
             report.tick()
             spool.add(batch)
-            found.append(pool.submit(digest_rows, batch, columns))
-            if len(found) > 2:
-                found[-3].result()
-    return concatenate([each.result() for each in found])
+            yield batch
+
+    return concatenate(list(map_ahead(lambda batch: digest_rows(batch, columns), spooled(), threads=2)))
 
 
 class Difference:

@@ -5,6 +5,7 @@ from pathlib import Path
 from django.conf import settings
 
 from engine.connectors import CONNECTORS
+from engine.storage import local
 from tasks.errors import Refused
 
 
@@ -37,5 +38,6 @@ def check_place(kind: str, url: str) -> None:
 
 
 def _path(url: str) -> Path | None:
-    url = url.removeprefix("file://")
+    if url.startswith("file://"):
+        return local.local_path(url)
     return None if "://" in url else Path(url)

@@ -1,16 +1,13 @@
 """Matches records with a baseline's, on a second thread while the first goes on reading."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 
+from engine.ahead import map_ahead
 from engine.digests import Digests, Mask, Multiset, digest_rows
 from engine.tracking.compare_baseline import Places
-
-_BATCHES_AHEAD = 4
 
 
 class Matcher:
@@ -33,14 +30,7 @@ class Matcher:
             digests = digest_rows(batch, columns)
             return batch, digests, ~self._take(digests)
 
-        pending: deque[Future[tuple[pa.RecordBatch, Digests, Mask]]] = deque()
-        with ThreadPoolExecutor(1) as thread:
-            for batch in batches:
-                pending.append(thread.submit(matched, batch))
-                if len(pending) > _BATCHES_AHEAD:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        return map_ahead(matched, batches)
 
     def untaken(self) -> Places:
         return np.sort(np.concatenate([self._places[self._places >= 0], self._crowded[self._others.untaken()]]))

@@ -184,7 +184,8 @@ def test_a_designer_can_restate_a_point_to_add_documents(define, user_as):
 def test_no_point_reaches_into_the_home(define, tmp_path):
     (tmp_path / "link").symlink_to(settings.HOME)
     home = settings.HOME
-    for url in (home, home.parent, f"file://{home}/state", f"{home}/examples/..", tmp_path / "link"):
+    spelt = (f"file://{home}/state", f"file://{home.parent}/%2e/{home.name}")
+    for url in (home, home.parent, *spelt, f"file://localhost{home}", f"{home}/examples/..", tmp_path / "link"):
         with pytest.raises(Refused, match="where LoaderUI keeps"):
             define(f"connection_points: [{{name: in, kind: folder, url: '{url}'}}]")
 

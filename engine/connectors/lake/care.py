@@ -13,6 +13,7 @@ from engine.connectors.lake.rewrite import Action, removal
 from engine.connectors.lake.staging import SMALL, Staging, in_files
 from engine.connectors.lake.types import schema_of
 from engine.report import Report
+from engine.words import plural
 
 CHECKPOINT_VERSIONS = 10
 SMALL_FILES = 16
@@ -80,4 +81,6 @@ def _vacuum(table: DeltaTable, place: Place, report: Report) -> None:
     # A full vacuum also takes what killed jobs left behind. Files that are being staged are far too young for it.
     hours = place.settings.retention_days * 24
     if removed := table.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True):
-        report.log(f"Removed {len(removed):,} files that were replaced over {place.settings.retention_days} days ago.")
+        report.log(
+            f"Removed {plural(len(removed), 'file')} replaced over {plural(place.settings.retention_days, 'day')} ago."
+        )

@@ -16,9 +16,11 @@ from engine.connectors.lake.types import schema_of
 from engine.document import Document
 from engine.errors import LoadError
 from engine.names import match_name, require_names
+from engine.quoting import quote
 from engine.report import Report
 from engine.source import ColumnInfo, Floor, Selected, Selection, TableInfo
 from engine.transform.narrow import narrow
+from engine.words import plural
 
 
 class LakeSource:
@@ -39,7 +41,7 @@ class LakeSource:
             # To a listing, a missing bucket looks like an empty one.
             lake.open()
         count = len(lake.folders())
-        return f"The lake has {count:,} table{'' if count == 1 else 's'}."
+        return f"The lake has {plural(count, 'table')}."
 
     def close(self) -> None:
         pass
@@ -84,7 +86,7 @@ def _at_or_past(schema: pa.Schema, floors: Mapping[str, Floor]) -> str | None:
     for key, floor in floors.items():
         if (name := match_name(key, schema.names)) is None:
             return None
-        kind, column = schema.field(name).type, '"' + name.replace('"', '""') + '"'
+        kind, column = schema.field(name).type, quote(name)
         if isinstance(floor, int) and pa.types.is_integer(kind):
             terms.append(f"{column} >= {floor:d} OR {column} IS NULL")
         elif isinstance(floor, date) and pa.types.is_temporal(kind):

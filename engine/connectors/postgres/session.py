@@ -9,12 +9,14 @@ import adbc_driver_postgresql
 import pyarrow as pa
 from adbc_driver_manager import AdbcConnection, AdbcStatement, Error
 
+from engine import quoting
 from engine.connectors.postgres import PostgresSettings
 from engine.connectors.postgres.errors import explain, explain_connecting
 from engine.errors import LoadError
 
 READER_NAME = "LoaderUI reader"
 BATCH_BYTES = 4 << 20
+_PIECE_BYTES = 512 << 10
 
 # Values that travel as text are spelt the same whatever the server's defaults.
 SPELLING = (
@@ -37,7 +39,14 @@ def address(settings: PostgresSettings, application: str) -> str:
 def literal(text: str) -> str:
     if "\0" in text:
         raise LoadError("PostgreSQL cannot hold a name with the character NUL in it.")
-    return "'" + text.replace("'", "''") + "'"
+    return quoting.literal(text)
+
+
+def _pieces(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """The driver encodes a whole batch before it sends any, so with large ones it and the server work in turns."""
+    for batch in rows:
+        step = max(len(batch) * _PIECE_BYTES // max(batch.nbytes, 1), 1)
+        yield from (batch.slice(start, step) for start in range(0, len(batch), step))
 
 
 class Session:
@@ -91,7 +100,7 @@ class Session:
         target = {"mode": "adbc.ingest.mode.append", "target_table": table, "target_db_schema": schema}
         with self._statement() as statement:
             statement.set_options(**{f"adbc.ingest.{name}": value for name, value in target.items()})
-            statement.bind_stream(rows.__arrow_c_stream__())
+            statement.bind_stream(pa.RecordBatchReader.from_batches(rows.schema, _pieces(rows)).__arrow_c_stream__())
             return int(statement.execute_update())
 
     @contextmanager

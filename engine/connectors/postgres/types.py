@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from engine.columns import MAX_PRECISION
 from engine.connectors.postgres.session import Session
-from engine.connectors.sql.select import chosen_columns, quote, text_columns
+from engine.connectors.sql.select import chosen_columns, text_columns
 from engine.document import Document
 from engine.errors import LoadError
+from engine.quoting import quote
 
 # These travel in binary, and arrive as they are.
 NATIVE = {

@@ -9,7 +9,6 @@ from string import whitespace
 from engine.document import Document
 from engine.errors import LoadError
 from engine.names import match_name, require_names
-from engine.quoting import quote as quote
 from engine.source import Floor, Selection
 
 RECEIPTS = "_loader_receipts"

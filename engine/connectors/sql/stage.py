@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine import marks
+from engine.ahead import read_ahead
 from engine.connectors.sql.dialect import Column, Dialect, Place, matching
 from engine.errors import LoadError
 
@@ -22,6 +23,7 @@ _LOOSE_KEYS = (
 def copy(database: Dialect, place: Place | None, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
     """A driver turns a failure of its input into text of its own, so the original is kept and raised instead."""
     failures: list[BaseException] = []
+    batches = read_ahead(batches)
 
     def watched() -> Iterator[pa.RecordBatch]:
         try:
@@ -38,6 +40,8 @@ def copy(database: Dialect, place: Place | None, schema: pa.Schema, batches: Ite
         if failures:
             raise failures[0] from failures[0].__cause__
         raise
+    finally:
+        batches.close()
 
 
 class Stage:

@@ -1,0 +1,32 @@
+"""Lets one stage of a job work on other threads while the next takes its results, in order and in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import repeat
+
+DEPTH = 3
+
+
+def map_ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int = 1) -> Generator[R]:
+    """Closing it waits for the work in progress, so that whatever that uses can be closed too."""
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > DEPTH:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def read_ahead[T](items: Iterable[T]) -> Generator[T]:
+    found = map_ahead(lambda each: next(each, None), repeat(iter(items)))
+    try:
+        while (item := next(found)) is not None:
+            yield item
+    finally:
+        found.close()

@@ -5,7 +5,6 @@ import shutil
 from datetime import datetime
 from decimal import Decimal
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
@@ -13,16 +12,13 @@ from engine import inspect
 from tests.connectors.systems import System, endpoint_of, run_apart
 from tests.support.engine import rows_in
 
-CHINOOK = Path(__file__).parents[3] / "shared" / "data" / "chinook"
 
-
-def chinook(system):
-    if not CHINOOK.is_dir():
-        pytest.skip(f"The Chinook sample is not at {CHINOOK}.")
+def chinook(system, shared_data):
+    folder = shared_data / "chinook"
     if system.kind == "sqlite":
-        shutil.copyfile(CHINOOK / "Chinook_Sqlite.sqlite", system.native.path)
+        shutil.copyfile(folder / "Chinook_Sqlite.sqlite", system.native.path)
     else:
-        script = (CHINOOK / f"Chinook_{'MySql' if system.kind == 'mysql' else 'PostgreSql'}.sql").read_text("utf-8-sig")
+        script = (folder / f"Chinook_{'MySql' if system.kind == 'mysql' else 'PostgreSql'}.sql").read_text("utf-8-sig")
         # The scripts begin by making a database of their own.
         system.execute(script[re.search("^CREATE TABLE", script, re.MULTILINE).start() :])
     return inspect.tables(system.endpoint)
@@ -42,9 +38,9 @@ def own_rows(system, table):
 
 
 @pytest.mark.parametrize("kind", ["postgres", "sqlite"])
-def test_chinook_reaches_the_lake_value_for_value_and_only_once(system_of, loader, kind):
+def test_chinook_reaches_the_lake_value_for_value_and_only_once(system_of, loader, kind, shared_data):
     shop = system_of(kind)
-    tables = chinook(shop)
+    tables = chinook(shop, shared_data)
     jobs = [
         loader.job(shop.endpoint, table=each.name, load="keys", incremental_keys=each.primary_key) for each in tables
     ]
@@ -55,8 +51,8 @@ def test_chinook_reaches_the_lake_value_for_value_and_only_once(system_of, loade
         assert job.rows() == own_rows(shop, table)
 
 
-def test_chinook_goes_from_mariadb_by_postgres_and_s3_back_to_mariadb(maria, pg, s3, loader, mysql_server):
-    tables = chinook(maria)
+def test_chinook_goes_from_mariadb_by_postgres_and_s3_back_to_mariadb(maria, pg, s3, loader, mysql_server, shared_data):
+    tables = chinook(maria, shared_data)
     with mysql_server.another() as database:
         end = System("mysql", database)
         stops = [maria.endpoint, pg.endpoint, endpoint_of("lake", s3.settings), end.endpoint]

@@ -9,7 +9,6 @@ import pytest
 
 from engine import pool
 from tests.support.engine import endpoint, rows_in
-from tests.support.programs import ROOT
 
 
 @dataclass
@@ -59,8 +58,8 @@ def target(request, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def sp500():
-    return [path.read_text() for path in sorted((ROOT.parent / "shared/data/sp500").glob("*.csv"))]
+def sp500(shared_data):
+    return [path.read_text() for path in sorted((shared_data / "sp500").glob("*.csv"))]
 
 
 DEFINITIONS = """

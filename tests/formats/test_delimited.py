@@ -2,7 +2,6 @@ import gzip
 import json
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +11,6 @@ from engine.formats.read import content_hash
 from engine.text import as_text
 from tests.formats.reading import local
 
-SPECTRUM = sorted((Path(__file__).parents[3] / "shared/data/csv-spectrum").glob("*.csv"))
 CLEAN = "id,name,price,day\n1,Axe,1219.90,2026-12-31\n2,Box,-5.00,2026-03-04\n"
 ROWS = [
     {"id": 1, "name": "Axe", "price": Decimal("1219.90"), "day": date(2026, 12, 31)},
@@ -49,9 +47,10 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(load, text):
     assert load(text).rows == ROWS
 
 
-def test_csv_spectrum_loads_to_its_expected_values(load):
-    assert len(SPECTRUM) == 11
-    for path in SPECTRUM:
+def test_csv_spectrum_loads_to_its_expected_values(load, shared_data):
+    spectrum = sorted((shared_data / "csv-spectrum").glob("*.csv"))
+    assert len(spectrum) == 11
+    for path in spectrum:
         # Git has turned the line ends of the Windows files into Unix ones, though not in their expected values.
         text = path.read_text().replace("\n", "\r\n") if "crlf" in path.name else path.read_bytes()
         table = load(text).table

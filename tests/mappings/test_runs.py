@@ -39,7 +39,7 @@ def test_a_mapping_task_upserts_the_last_version_and_a_double_match_loads_nothin
     status, report = loaderui.run("sales")
 
     assert (status, "Step 1 (lookup): 2 rows" in report["jobs"][0]["error"]) == (1, True)
-    rows = DeltaTable(tmp_path / "lake/x").to_pyarrow_table().sort_by("sale")
+    rows = DeltaTable(tmp_path / "lake/x").to_pyarrow_table(engine="datafusion").sort_by("sale")
     assert rows.select(["sale", "city", "note", "_source_file"]).to_pylist() == [
         {"sale": sale, "city": city, "note": "'; drop table x; --", "_source_file": "sales/1.csv"}
         for sale, city in ((1, "Bern"), (2, "Aarau"))
@@ -47,5 +47,5 @@ def test_a_mapping_task_upserts_the_last_version_and_a_double_match_loads_nothin
 
     loaderui.apply(IN_FULL)
     assert loaderui.run("all")[0] == 0
-    rows = DeltaTable(tmp_path / "lake/all").to_pyarrow_table().sort_by("id")
+    rows = DeltaTable(tmp_path / "lake/all").to_pyarrow_table(engine="datafusion").sort_by("id")
     assert rows["shop"].to_pylist() == ["b", "a", "a", "z"]

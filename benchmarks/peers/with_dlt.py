@@ -12,10 +12,6 @@ os.environ |= {
 
 import dlt
 
-RETURN_TYPE = os.environ.get("PEER_RETURN_TYPE", "arrow")
-BACKEND = os.environ.get("PEER_BACKEND", "connectorx")
-PARTITIONS = int(os.environ.get("PEER_PARTITIONS", "0"))
-
 
 def to_lake(folder, source):
     lake = dlt.destinations.filesystem(f"{folder}/lake")
@@ -25,9 +21,7 @@ def to_lake(folder, source):
 def read_table(url, table, **options):
     from dlt.sources.sql_database import sql_table
 
-    reader = {"return_type": RETURN_TYPE, "conn": url}
-    if PARTITIONS:
-        reader |= {"partition_on": "o_orderkey", "partition_num": PARTITIONS}
+    reader = {"return_type": "arrow_stream", "conn": url}
     url = url.replace("mysql://", "mysql+pymysql://").replace("postgresql://", "postgresql+psycopg2://")
     return sql_table(url, table, backend="connectorx", backend_kwargs=reader, **options)
 
@@ -45,9 +39,9 @@ def upsert(folder, url, table):
 def tables(folder, url):
     from dlt.sources.sql_database import sql_database
 
-    reader = {"return_type": RETURN_TYPE, "conn": url} if BACKEND == "connectorx" else {}
+    # connectorx would connect anew for each table.
     url = url.replace("postgresql://", "postgresql+psycopg2://")
-    to_lake(folder, sql_database(url, backend=BACKEND, backend_kwargs=reader))
+    to_lake(folder, sql_database(url, backend="pyarrow"))
 
 
 def files(folder, url, inbox):

@@ -80,3 +80,11 @@ def test_a_missing_or_foreign_file_is_named(lite):
     lite.native.path.write_text("id,name\n" * 100)
     with pytest.raises(LoadError, match="is not a SQLite database"):
         inspect.check(lite.endpoint)
+
+
+def test_a_window_on_the_primary_key_reads_no_earlier_rows(lite):
+    lite.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, v); INSERT INTO t VALUES (1, 'no JSON'), (2, '{}')")
+    # The filter fails on the first row, if it gets to see it.
+    found = lite.read(Selection(floors={"id": 2}), filter="json(v) = '{}'")
+
+    assert found["id"].to_pylist() == [2]

@@ -166,6 +166,23 @@ def test_vacuum_takes_old_leftovers_and_spares_what_undo_needs(loader, shop, mon
     assert len(job.rows()) == 3
 
 
+def test_old_entries_of_the_log_go_with_the_daily_vacuum(loader, shop, monkeypatch):
+    job = loader.job(shop.endpoint, table="orders")
+    for _ in range(care.CHECKPOINT_VERSIONS + 2):
+        job.run()
+    first, long_ago = loader.home / "lake/orders/_delta_log" / f"{0:020}.json", time.time() - 40 * 24 * 3600
+    for path in first.parent.iterdir():
+        os.utime(path, (long_ago, long_ago))
+    job.run()
+    assert first.exists()
+
+    monkeypatch.setattr(care, "VACUUM_SECONDS", 0)
+    job.run()
+    assert not first.exists()
+    job.run(), job.run(action="undo")
+    assert len(job.rows()) == 3
+
+
 def test_a_retention_beyond_a_week_is_told_to_delta(loader, shop):
     job = loader.job(shop.endpoint, endpoint("lake", loader.home / "lake", retention_days=40), table="orders")
     job.run(), job.run(), job.run(action="undo")

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from deltalake import CommitProperties, DeltaTable
+from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties
 from deltalake.exceptions import CommitFailedError
 
 from engine.connectors.lake import history
@@ -18,6 +18,8 @@ from engine.words import plural
 CHECKPOINT_VERSIONS = 10
 SMALL_FILES = 16
 VACUUM_SECONDS = 24 * 3600
+# The library would list the whole log after each commit, for entries that have expired. The daily vacuum takes those.
+LEAVE_THE_LOG = PostCommitHookProperties(cleanup_expired_logs=False)
 
 # Delta's readers and its vacuum leave names with an underscore alone.
 _LAST_VACUUM = "_loaderui_vacuum"
@@ -61,7 +63,9 @@ def _compact(table: DeltaTable, place: Place, report: Report) -> None:
         staging.keep()
         try:
             actions: list[Action] = [*added, *(removal(part, data_change=False) for part in small)]
-            table.create_write_transaction(actions, "append", table.schema(), commit_properties=alone)
+            table.create_write_transaction(
+                actions, "append", table.schema(), commit_properties=alone, post_commithook_properties=LEAVE_THE_LOG
+            )
         except CommitFailedError:
             return
     report.log(f"Merged {len(small)} small files into {len(added)}.")
@@ -78,6 +82,7 @@ def _vacuum(table: DeltaTable, place: Place, report: Report) -> None:
     with place.files.open_output_stream(_LAST_VACUUM, buffer_size=64) as file:
         file.write(b"%d" % time.time())
     table.update_incremental()
+    table.cleanup_metadata()
     # A full vacuum also takes what killed jobs left behind. Files that are being staged are far too young for it.
     hours = place.settings.retention_days * 24
     if removed := table.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True):

@@ -145,6 +145,7 @@ class Commit:
                 write.schema if retyped else table.schema(),
                 self._partitioned_by,
                 commit_properties=self._properties(rewrite.displaced),
+                post_commithook_properties=care.LEAVE_THE_LOG if is_own(write.schema) else None,
             )
         place.sync(f"{LOG}/{table.version() + 1:020}.json")
         if is_own(write.schema):

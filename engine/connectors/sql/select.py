@@ -71,6 +71,7 @@ def window(
     names: list[str],
     quoted: Callable[[str], str],
     at_or_past: Callable[[str, Floor], str | None],
+    null: str = "NULL",
 ) -> str | None:
     """The condition for the selection's floors. `at_or_past` gives None where a floor does not suit its column."""
     terms: list[str] = []
@@ -78,7 +79,7 @@ def window(
         name = match_name(key, names)
         if name is None or (term := at_or_past(name, floor)) is None:
             return None
-        terms += [term] if terms else [term, f"{quoted(name)} IS NULL"]
+        terms += [term] if terms else [term, f"{quoted(name)} IS {null}"]
     return " OR ".join(terms) or None
 
 

@@ -100,7 +100,8 @@ def _query(
     """Surveys the values first, under the same snapshot, since a declaration binds none of them."""
     promised = {column.name: values.declared_type(column.type) for column in table.columns}
     names, texts = sql.chosen_columns(document, [*promised], selection.used), sql.text_columns(document, [*promised])
-    bound: dict[str, object] = {}
+    # Told in so many words to look for NULL in a column that cannot hold it, SQLite scans the whole table.
+    bound: dict[str, object] = {"nothing": None}
 
     def at_or_past(name: str, floor: Floor) -> str | None:
         column, parameter = quote(name), f"floor{len(bound)}"
@@ -112,7 +113,7 @@ def _query(
         bound[parameter] = round_down(floor) if isinstance(floor, Decimal) else floor
         return f"{column} >= :{parameter}"
 
-    conditions = [document.filter, sql.window(selection, [*promised], quote, at_or_past)]
+    conditions = [document.filter, sql.window(selection, [*promised], quote, at_or_past, ":nothing")]
     query = sql.select(map(quote, names), quote(table.name), conditions, selection.limit)
     survey = ", ".join(f"group_concat(DISTINCT {values.class_of(quote(name), promised[name])})" for name in names)
     surveyed = connection.execute(f"SELECT {survey} FROM ({query})", bound).fetchone()

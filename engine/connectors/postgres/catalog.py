@@ -3,8 +3,9 @@
 import json
 import re
 from dataclasses import dataclass
+from typing import Any, Protocol
 
-from engine.connectors.postgres.session import Session, literal
+from engine.connectors.postgres.session import literal
 from engine.connectors.sql.select import is_internal
 from engine.quoting import quote
 from engine.source import ColumnInfo, TableInfo
@@ -18,6 +19,10 @@ KEY = """(
     SELECT coalesce(json_agg(a.attname ORDER BY array_position(k.conkey, a.attnum)), '[]')::text
     FROM pg_constraint k JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey)
     WHERE k.conrelid = c.oid AND k.contype = 'p')"""
+
+
+class Asked(Protocol):
+    def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Relation:
         return f"{quote(self.schema)}.{quote(self.name)}"
 
 
-def find(session: Session, table: str) -> Relation | None:
+def find(session: Asked, table: str) -> Relation | None:
     """By its name, with or without a schema: as it is spelt, or else in the only other letter case that exists."""
     schema, dot, name = table.partition(".")
     spellings = [quote(table), *([f"{quote(schema)}.{quote(name)}"] if schema and name else [])]
@@ -56,7 +61,7 @@ def find(session: Session, table: str) -> Relation | None:
     return None
 
 
-def tables(session: Session) -> list[TableInfo]:
+def tables(session: Asked) -> list[TableInfo]:
     """Partitions are left out, since their parent reads them."""
     columns = """(
         SELECT json_agg(json_build_array(attname, format_type(atttypid, atttypmod), NOT attnotnull) ORDER BY attnum)
@@ -80,6 +85,6 @@ def tables(session: Session) -> list[TableInfo]:
     ]
 
 
-def summary(session: Session) -> str:
+def summary(session: Asked) -> str:
     ((version, database),) = session.rows("SELECT current_setting('server_version'), current_database()::text")
     return f"PostgreSQL {version.split()[0]}, database {database}, {plural(len(tables(session)), 'table')}."

@@ -42,8 +42,9 @@ def explain(error: Exception) -> LoadError:
     return LoadError(f"PostgreSQL says: {message} {advice}".strip(), transient=transient)
 
 
-def explain_connecting(error: Exception) -> LoadError:
-    text = str(error)
+def explain_connecting(error: Exception, uri: str, shown: str) -> LoadError:
+    # libpq may quote the address in its message, with the password in it.
+    text = str(error).replace(uri, shown)
     said = _SERVER_MESSAGE.search(text)
     reason = said[1] if said else _first_line(text)
     for pattern, advice in _ADVICE_AT_CONNECT.items():

@@ -9,11 +9,12 @@ from uuid import uuid4
 import psycopg
 
 from engine.connectors.postgres import PostgresSettings, catalog
-from engine.connectors.postgres.errors import explain, explain_connecting
+from engine.connectors.postgres.errors import explain
 from engine.connectors.postgres.log_split import Piece, Splitter
 from engine.connectors.postgres.log_stream import Replication, parse_lsn
 from engine.connectors.postgres.log_table import CapturedTable, Problem
-from engine.connectors.postgres.session import SPELLING, Session, address
+from engine.connectors.postgres.session import SPELLING, Session
+from engine.connectors.postgres.writer import connect
 from engine.connectors.sql.stop import stoppable
 from engine.errors import LoadError
 from engine.report import Report
@@ -69,7 +70,7 @@ class PostgresLog:
 
     def __init__(self, settings: PostgresSettings) -> None:
         self._settings = settings
-        self.session = Session(settings, read_only=False)
+        self.session = Session(settings)
         self.name, self._report = "", Report()
 
     def close(self) -> None:
@@ -240,11 +241,7 @@ class PostgresLog:
 
     @contextmanager
     def _replication(self) -> Iterator[Replication]:
-        uri = address(self._settings, "LoaderUI change capture")
-        try:
-            connection = psycopg.connect(uri, replication="database", autocommit=True)
-        except psycopg.Error as error:
-            raise explain_connecting(Exception(str(error).replace(uri, self._settings.url))) from None
+        connection = connect(self._settings, "LoaderUI change capture", replication="database")
         try:
             with closing(connection):
                 replication = Replication(connection, self._report.tick)

@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL, through ADBC's low-level interface, since its DB-API imports pandas."""
+"""A reader's connection to PostgreSQL, through ADBC's low-level interface, since its DB-API imports pandas."""
 
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,7 +16,6 @@ from engine.errors import LoadError
 
 READER_NAME = "LoaderUI reader"
 BATCH_BYTES = 4 << 20
-_PIECE_BYTES = 512 << 10
 
 # Values that travel as text are spelt the same whatever the server's defaults.
 SPELLING = (
@@ -42,18 +41,11 @@ def literal(text: str) -> str:
     return quoting.literal(text)
 
 
-def _pieces(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-    """The driver encodes a whole batch before it sends any, so with large ones it and the server work in turns."""
-    for batch in rows:
-        step = max(len(batch) * _PIECE_BYTES // max(batch.nbytes, 1), 1)
-        yield from (batch.slice(start, step) for start in range(0, len(batch), step))
-
-
 class Session:
     """Connects on first use. Outside an explicit BEGIN, each statement commits."""
 
-    def __init__(self, settings: PostgresSettings, *, read_only: bool) -> None:
-        self._settings, self._read_only = settings, read_only
+    def __init__(self, settings: PostgresSettings) -> None:
+        self._settings = settings
         self._handles = ExitStack()
         self._connection: Any = None
 
@@ -95,34 +87,23 @@ class Session:
             self.close()
             raise
 
-    def ingest(self, schema: str, table: str, rows: pa.RecordBatchReader) -> int:
-        """A binary COPY, which reinterprets the bytes of any column that is not exactly of the table's type."""
-        target = {"mode": "adbc.ingest.mode.append", "target_table": table, "target_db_schema": schema}
-        with self._statement() as statement:
-            statement.set_options(**{f"adbc.ingest.{name}": value for name, value in target.items()})
-            statement.bind_stream(pa.RecordBatchReader.from_batches(rows.schema, _pieces(rows)).__arrow_c_stream__())
-            return int(statement.execute_update())
-
     @contextmanager
-    def _statement(self, sql: str | None = None) -> Iterator[Any]:
+    def _statement(self, sql: str) -> Iterator[Any]:
         try:
             with AdbcStatement(self._connection or self._connect()) as statement:
-                if sql:
-                    statement.set_sql_query(sql)
+                statement.set_sql_query(sql)
                 yield statement
         except (Error, OSError, pa.ArrowException) as error:
             raise explain(error) from error
 
     def _connect(self) -> Any:
-        uri = address(self._settings, READER_NAME if self._read_only else "LoaderUI writer")
+        uri = address(self._settings, READER_NAME)
         try:
             database = self._handles.enter_context(adbc_driver_postgresql.connect(uri))
             self._connection = self._handles.enter_context(AdbcConnection(database))
         except Error as error:
             self.close()
-            # libpq may quote the address in its message.
-            safe = str(error).replace(uri, self._settings.url)
-            raise explain_connecting(Exception(safe)) from None
+            raise explain_connecting(error, uri, self._settings.url) from None
         # The driver would print the server's notices.
         self.execute(f"{SPELLING}; SET client_min_messages = error")
         return self._connection

@@ -29,7 +29,7 @@ _OPEN_TRANSACTIONS = f"""
 
 class PostgresSource:
     def __init__(self, settings: PostgresSettings) -> None:
-        self.session = Session(settings, read_only=True)
+        self.session = Session(settings)
 
     def check(self) -> str:
         return catalog.summary(self.session)

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 from engine.connectors.postgres import PostgresSettings, catalog, columns, types
 from engine.connectors.postgres.columns import Declaration, checked_name
 from engine.connectors.postgres.session import Session, literal
+from engine.connectors.postgres.writer import Writer
 from engine.connectors.sql.dialect import STAGE, Column, Dialect, Place, Shape
 from engine.connectors.sql.select import select
 from engine.connectors.sql.target import SqlTarget
@@ -55,7 +56,7 @@ class PostgresDialect(Dialect):
     insert_options = " OVERRIDING SYSTEM VALUE"
 
     def __init__(self, settings: PostgresSettings) -> None:
-        self._session = Session(settings, read_only=False)
+        self._settings, self._session = settings, Writer(settings)
 
     def check(self) -> str:
         return catalog.summary(self._session)
@@ -79,15 +80,14 @@ class PostgresDialect(Dialect):
         self.execute(script)
 
     def read(self, place: Place, schema: pa.Schema, where: str | None) -> Generator[pa.RecordBatch]:
-        described = {column.name: column for column in types.describe(self._session, self.name(place))}
-        wanted = [replace(described[field.name], kind=field.type) for field in schema]
-        query = select([column.selected for column in wanted], self.name(place), [where])
-        with closing(types.read(self._session, query, wanted)) as batches:
-            yield from batches
+        with closing(Session(self._settings)) as reader:
+            described = {column.name: column for column in types.describe(reader, self.name(place))}
+            wanted = [replace(described[field.name], kind=field.type) for field in schema]
+            query = select([column.selected for column in wanted], self.name(place), [where])
+            yield from types.read(reader, query, wanted)
 
     def copy(self, place: Place | None, rows: pa.RecordBatchReader) -> int:
-        place = place or Place("pg_temp", STAGE)
-        return self._session.ingest(place.schema, place.name, rows)
+        return self._session.copy(self.name(place) if place else self.stage, rows)
 
     def locate(self, table: str) -> Place:
         if found := catalog.find(self._session, table):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,27 +22,8 @@ _LOOSE_KEYS = (
 
 
 def copy(database: Dialect, place: Place | None, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
-    """A driver turns a failure of its input into text of its own, so the original is kept and raised instead."""
-    failures: list[BaseException] = []
-    batches = read_ahead(batches)
-
-    def watched() -> Iterator[pa.RecordBatch]:
-        try:
-            yield from batches
-        except GeneratorExit:
-            raise
-        except BaseException as failure:
-            failures.append(failure)
-            raise
-
-    try:
-        return database.copy(place, pa.RecordBatchReader.from_batches(schema, watched()))
-    except Exception:
-        if failures:
-            raise failures[0] from failures[0].__cause__
-        raise
-    finally:
-        batches.close()
+    with closing(read_ahead(batches)) as ahead:
+        return database.copy(place, pa.RecordBatchReader.from_batches(schema, ahead))
 
 
 class Stage:

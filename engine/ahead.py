@@ -5,17 +5,15 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
 
-DEPTH = 3
 
-
-def map_ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int = 1) -> Generator[R]:
+def map_ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int = 1, depth: int = 3) -> Generator[R]:
     """Closing it waits for the work in progress, so that whatever that uses can be closed too."""
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > DEPTH:
+            if len(pending) > depth:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -28,7 +28,7 @@ def digest_rows(batch: pa.RecordBatch, columns: Sequence[str]) -> Digests:
     present = set(batch.schema.names)
     parts = [_canonical(batch[name]) if name in present else pa.nulls(len(batch), pa.binary()) for name in columns]
     joined = pc.binary_join_element_wise(*parts, _SEPARATOR, null_handling="replace", null_replacement=_NULL)
-    return np.frombuffer(b"".join(map(xxh3_128_digest, joined.to_numpy(zero_copy_only=False))), DIGEST)
+    return np.fromiter(map(xxh3_128_digest, joined.to_numpy(zero_copy_only=False)), "S16", len(batch)).view(DIGEST)
 
 
 def digest_keys(batch: pa.RecordBatch, key: Sequence[str]) -> Digests:

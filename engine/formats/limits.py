@@ -9,7 +9,7 @@ WORKBOOK_BYTES = 512 << 20
 SHEET_CELLS = 20_000_000
 
 # Not a limit: about how much is read and typed at a time.
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 
 
 def check_columns(path: str, count: int) -> None:

@@ -25,7 +25,7 @@ from engine.source import FileInfo, Folder
 __all__ = ["Description", "FileChanged", "FileRead", "FileRows", "content_hash", "describe", "read_files"]
 
 # Types are decided on this many chunks. A later surprise costs a second pass.
-_FIRST_CHUNKS = 4
+_FIRST_CHUNKS = 2
 
 
 @dataclass(frozen=True, slots=True)

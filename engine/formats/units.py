@@ -18,7 +18,7 @@ _NO_VALUE = re.compile(r"[-?.\s]*|#.*|n\.?/?a\.?|nan|null|none|nil|unknown|missi
 
 def settle_units(chunk: Chunk, begun: set[str], options: Format) -> None:
     """Leaves such rows out, or asks. `begun` has the files whose first row has passed, and gains this chunk's."""
-    if options.units_row is False or not chunk.header or not len(chunk.files):
+    if options.units_row is False or not chunk.header or not len(chunk.files) or begun.issuperset(chunk.paths):
         return
     starts = np.flatnonzero(np.diff(chunk.files, prepend=-1))
     rows = starts[[chunk.paths[file] not in begun for file in chunk.files[starts].tolist()]]

@@ -1,6 +1,7 @@
 """The prior version of a compared source, kept in parts so that a run writes about as much as changed."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from engine import digests
-from engine.digests import Digests, Mask, digest_rows
+from engine.digests import DIGEST, Digests, Mask, digest_rows
 from engine.state import Drawer
 
 PART_BYTES = 16 << 20
@@ -53,17 +54,29 @@ class Baseline:
         if saved and saved["gone"]:
             live[drawer.table(saved["gone"])["slot"].to_numpy()] = False
         self._slots = np.flatnonzero(live)
-        indexes = [drawer.table(part.digests) for part in self._parts]
-        self.digests, self.keys = (_live_digests(indexes, name, live) for name in ("record", "key"))
 
     def __len__(self) -> int:
         return len(self._slots)
+
+    @property
+    def digests(self) -> Digests:
+        return self._index[0]
+
+    @property
+    def keys(self) -> Digests:
+        return self._index[1]
+
+    @cached_property
+    def _index(self) -> list[Digests]:
+        """Read at first use, which a comparison leaves to its second thread."""
+        tables = [self._drawer.table(part.digests) for part in self._parts]
+        return [_live_digests(tables, name, self._slots) for name in ("record", "key")]
 
     def reshape(self, spelling: dict[str, str], columns: Sequence[str], key: Sequence[str]) -> None:
         """Digests the records again over other columns. `spelling` has today's name of each column that remains."""
         self._spelling = spelling
         parts = [(digest_rows(rows, columns), _digest_keys(rows, key)) for rows in self.rows(np.arange(len(self)))]
-        self.digests, self.keys = (digests.concatenate([part[side] for part in parts]) for side in (0, 1))
+        self._index = [digests.concatenate([part[side] for part in parts]) for side in (0, 1)]
 
     def rows(self, places: Places, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         """The records at these ascending places, a batch for each part."""
@@ -117,9 +130,10 @@ def records_of(rows: pa.RecordBatch, made: Digests, key: Sequence[str]) -> Recor
     return Records(rows, made, _digest_keys(rows, key))
 
 
-def _live_digests(indexes: list[pa.Table], name: str, live: Mask) -> Digests:
-    found = digests.concatenate([digests.from_arrow(index[name]) for index in indexes if name in index.column_names])
-    return found if not len(found) or live.all() else found.take(np.flatnonzero(live))
+def _live_digests(indexes: list[pa.Table], name: str, slots: Places) -> Digests:
+    chunks = [chunk for index in indexes if name in index.column_names for chunk in index[name].chunks]
+    found = digests.from_arrow(pa.chunked_array(chunks, pa.binary(DIGEST.itemsize)))
+    return found if len(found) in (0, len(slots)) else found.take(slots)
 
 
 class _Writer:

@@ -42,7 +42,7 @@ class Difference:
         self.records = 0
 
     def read(self, batches: Iterable[pa.RecordBatch], report: Report) -> None:
-        known = Matcher(self.baseline.digests)
+        known = Matcher(self.baseline)
         made, keys, differs = [], [], [np.empty(0, np.bool_)]
         empty = set(self.shape.empty)
         for batch, compared, new in known.match(batches, self._compared):

@@ -10,7 +10,6 @@ from engine.ahead import map_ahead
 from engine.digests import Digests, Mask, Multiset, digest_rows
 from engine.tracking.compare_baseline import Baseline, Places
 
-
 # Enough for the reading to go on while the baseline's digests are being read and placed.
 _BATCHES_AHEAD = 7
 

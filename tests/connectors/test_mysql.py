@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine import inspect
+from engine import inspect, pool
 from engine.connectors.mysql import wire
 from engine.errors import LoadError
 from tests.connectors.systems import System, endpoint_of
@@ -156,3 +156,27 @@ def test_tls_is_insisted_on_and_verified(maria):
             assert not raised.value.transient
             rows = System("mysql", server).read(query="SELECT seq FROM seq_1_to_50000")
             assert len(rows) == 50_000
+
+
+@pytest.mark.parametrize("index", ["KEY (a, b)", "KEY (a, b) IGNORED", "KEY (v)"])
+def test_an_upsert_does_not_try_every_pair_of_rows_when_statistics_lag(maria, lite, loader, index):
+    count = 3000
+    maria.execute(
+        f"CREATE TABLE t (a bigint, b bigint, v bigint, {index}) STATS_AUTO_RECALC = 0; "
+        f"INSERT INTO t SELECT 0, 0, 0 FROM seq_1_to_{count}; ANALYZE TABLE t; DELETE FROM t; "
+        f"INSERT INTO t SELECT seq, seq % 7, 0 FROM seq_1_to_{count}"
+    )
+    lite.execute(
+        "CREATE TABLE t (a INTEGER, b INTEGER, v INTEGER, PRIMARY KEY (a, b)); WITH RECURSIVE n(i) AS "
+        f"(SELECT 2 UNION ALL SELECT i + 1 FROM n LIMIT {count}) INSERT INTO t SELECT i, i % 7, 1 FROM n"
+    )
+
+    def rows_read():
+        return sum(int(value) for _, value in maria.native.rows("SHOW GLOBAL STATUS LIKE 'Handler%read%next'"))
+
+    before = rows_read()
+    loader.job(lite.endpoint, maria.endpoint, table="t", write="upsert").run()
+    pool.close_idle()
+
+    assert rows_read() - before < 20 * count
+    assert list(maria.native.rows("SELECT count(*), sum(v) FROM t")) == [(count + 1, count)]

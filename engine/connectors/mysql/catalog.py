@@ -47,8 +47,9 @@ def indexes(session: Session, place: Place) -> dict[str, tuple[str, ...]]:
     """Those that can look up a value, which MariaDB's unique index on long text cannot."""
     found: dict[str, tuple[str, ...]] = defaultdict(tuple)
     listed = f"SELECT index_name, column_name FROM information_schema.statistics WHERE {about(place)}"
+    in_use = "/*M!100600 AND ignored = 'NO' */ /*!80000 AND is_visible = 'YES' */"
     for index, column in session.rows(
-        f"{listed} AND (index_type = 'BTREE' OR index_name = 'PRIMARY') ORDER BY seq_in_index"
+        f"{listed} {in_use} AND (index_type = 'BTREE' OR index_name = 'PRIMARY') ORDER BY seq_in_index"
     ):
         found[index] += (column,)
     return dict(found)

@@ -40,8 +40,8 @@ class MysqlDialect(Dialect):
 
     def __init__(self, settings: MysqlSettings) -> None:
         self._session = Session(settings, read_only=False)
-        # Whether the stage has the index on the key that the table lacks.
-        self._indexes_stage = False
+        # The table's index on an upsert's key. Where it has none, the stage gets one.
+        self._index: str | None = None
 
     @cached_property
     def _collation(self) -> str:
@@ -158,18 +158,19 @@ class MysqlDialect(Dialect):
 
     def update(self, table: str, values: Mapping[str, str], match: str) -> int:
         assignments = ", ".join(f"t.{name} = {value}" for name, value in values.items())
-        return self.execute(f"UPDATE {self.stage} AS s JOIN {table} AS t ON {match} SET {assignments}")
+        return self.execute(f"UPDATE {self._joined(table)} ON {match} SET {assignments}")
 
     def delete(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> int:
-        return self.execute(
-            f"DELETE t FROM {self.stage} AS s JOIN {table} AS t ON {matching(keys, held)} WHERE {staged}"
-        )
+        return self.execute(f"DELETE t FROM {self._joined(table)} ON {matching(keys, held)} WHERE {staged}")
+
+    def searched(self, table: str) -> str:
+        return super().searched(table) + (f" FORCE INDEX ({quote(self._index)})" if self._index else "")
 
     def absent(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> str:
-        if not (self._indexes_stage and keys):
+        if self._index or not keys:
             return super().absent(table, keys, staged, held)
         # An outer join would go through the whole table for each row of the stage.
-        self.execute(f"DELETE s FROM {table} AS t JOIN {self.stage} AS s ON {matching(keys, held)} WHERE {staged}")
+        self.execute(f"DELETE s FROM {self._joined(table)} ON {matching(keys, held)} WHERE {staged}")
         return f"WHERE {staged}"
 
     def cascades(self, place: Place) -> list[tuple[Place, str]]:
@@ -189,10 +190,8 @@ class MysqlDialect(Dialect):
         ]
 
     def create_stage(self, definitions: str, foreign: Place | None, key: list[Column]) -> None:
-        indexes = catalog.indexes(self._session, foreign).values() if foreign and key else None
-        names, options = {column.field.name for column in key}, self.table_options
-        self._indexes_stage = indexes is not None and not any(set(each[: len(names)]) == names for each in indexes)
-        if self._indexes_stage:
+        options = self.table_options
+        if foreign and key and not self._index_on(foreign, key):
             # Otherwise each of the table's rows would be compared with each of the stage's.
             definitions += f", KEY ({_indexed(key)})"
         elif self._session.is_mariadb:
@@ -200,11 +199,21 @@ class MysqlDialect(Dialect):
             options = f" ENGINE = Aria ROW_FORMAT = DYNAMIC COLLATE = {self._collation}"
         self.execute(f"CREATE TEMPORARY TABLE {self.stage} ({definitions}){options}")
 
-    def prepare_upsert(self, table: str, key: list[Column]) -> None:
-        """ANALYZE would commit, and the server knows the size of the stage without it."""
+    def prepare_upsert(self, place: Place, key: list[Column]) -> None:
+        self._index = self._index_on(place, key)
 
     def drop_stage(self) -> None:
         self.execute(f"DROP TEMPORARY TABLE {self.stage}")
+
+    def _index_on(self, place: Place, key: list[Column]) -> str | None:
+        names, indexes = {column.field.name for column in key}, catalog.indexes(self._session, place)
+        return next((index for index, each in indexes.items() if set(each[: len(names)]) == names), None)
+
+    def _joined(self, table: str) -> str:
+        """Statistics lag behind a load, and ANALYZE would commit. By itself, the server may try every pair."""
+        if self._index:
+            return f"{self.stage} AS s STRAIGHT_JOIN {self.searched(table)}"
+        return f"{table} AS t STRAIGHT_JOIN {self.stage} AS s"
 
 
 def _indexed(key: list[Column]) -> str:

@@ -214,7 +214,7 @@ class Commit:
         if (stage := self._stage) is None:
             return self._copied or 0, 0
         if self._write.key and not is_empty:
-            rows, deleted = stage.upsert(self._table, self._constants(), self._blanked(stage))
+            rows, deleted = stage.upsert(self._place, self._constants(), self._blanked(stage))
         else:
             rows, deleted = stage.insert(self._table, self._constants()), 0
         if rows != stage.rows:

@@ -191,18 +191,22 @@ class Dialect(ABC):
         listed = f"SELECT {values} FROM {self.stage} AS s WHERE {staged}"
         return self.execute(f"DELETE FROM {table} AS t WHERE {held} AND ({names}) IN ({listed})")
 
+    def searched(self, table: str) -> str:
+        """The table as `t`, in a join that looks up each key of the stage."""
+        return f"{table} AS t"
+
     def absent(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> str:
         """The end of a query of the stage that gives those of its rows that match none of the table's."""
         same = matching(keys, held)
         if not keys:
             return f"WHERE {staged} AND NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {same})"
-        return f"LEFT JOIN {table} AS t ON {same} WHERE {next(iter(keys))} IS NULL AND {staged}"
+        return f"LEFT JOIN {self.searched(table)} ON {same} WHERE {next(iter(keys))} IS NULL AND {staged}"
 
     def create_stage(self, definitions: str, foreign: Place | None, key: list[Column]) -> None:
         """`foreign` is the table to be written if it is someone else's, and so may have no index on `key`."""
         self.execute(f"CREATE TEMPORARY TABLE {STAGE} ({definitions})")
 
-    def prepare_upsert(self, table: str, key: list[Column]) -> None:
+    def prepare_upsert(self, place: Place, key: list[Column]) -> None:
         self.execute(f"ANALYZE {self.stage}")
 
     def drop_stage(self) -> None:

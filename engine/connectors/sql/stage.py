@@ -65,11 +65,11 @@ class Stage:
             f"FROM {database.stage} AS s {absent or f'WHERE {self._live}'}"
         )
 
-    def upsert(self, table: str, constants: Mapping[str, str], blanked: list[str]) -> tuple[int, int]:
+    def upsert(self, place: Place, constants: Mapping[str, str], blanked: list[str]) -> tuple[int, int]:
         """The rows written and deleted. Updating in place spares the table's other columns and what refers to it."""
-        database, deleted, written = self._database, 0, 0
+        database, table, deleted, written = self._database, self._database.name(place), 0, 0
         if self._removed or self._kept:
-            database.prepare_upsert(table, self._key_columns)
+            database.prepare_upsert(place, self._key_columns)
         for nulls in self._removed:
             keys, staged, held = self._match(nulls)
             deleted += database.delete(table, keys, f"s.{marks.DELETED} AND {staged}", held)

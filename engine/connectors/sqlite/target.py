@@ -155,9 +155,9 @@ class SqliteDialect(Dialect):
         key = ", ".join(quote(column.field.name) for column in columns)
         self.execute(f"CREATE INDEX {quote(name)} ON {quote(place.name)} ({key})")
 
-    def prepare_upsert(self, table: str, key: list[Column]) -> None:
+    def prepare_upsert(self, place: Place, key: list[Column]) -> None:
         """A time in the key takes the spelling that the table has for it, since as text the two would differ."""
-        names = [quote(column.field.name) for column in key]
+        table, names = self.name(place), [quote(column.field.name) for column in key]
         times = [values.declared_type(column.declared) == pa.timestamp("us") for column in key]
         for form in _TIME_SPELLINGS if any(times) else ():
             listed = ", ".join(names)
@@ -167,7 +167,7 @@ class SqliteDialect(Dialect):
             self.execute(
                 f"UPDATE {self.stage} SET ({listed}) = ({spelled}) WHERE ({spelled}) IN (SELECT {listed} FROM {table})"
             )
-        super().prepare_upsert(table, key)
+        super().prepare_upsert(place, key)
 
     def begin(self) -> None:
         self.execute("BEGIN")

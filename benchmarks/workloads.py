@@ -13,6 +13,9 @@ from benchmarks.bench import ORDERS_COLUMNS, PEERS, Bench, digest, in_lake, in_p
 from benchmarks.measure import Contender, Timing
 from tests.support.servers import Database
 
+# In megabytes.
+COMPUTE_UNIT = 2147
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -137,7 +140,7 @@ def upsert(bench: Bench) -> Workload:
         None,
         lambda _: [digest(in_postgres(source, "dated")), *_lakes(bench, "dated")],
         required=2,
-        megabytes=2147,
+        megabytes=COMPUTE_UNIT,
     )
 
 
@@ -193,6 +196,7 @@ def compare(bench: Bench) -> Workload:
             len(json.loads(ran["peer"].output)["changed"]),
         ],
         required=7,
+        megabytes=600 if bench.scale <= 1 else COMPUTE_UNIT,
         peer_name="csv-diff",
     )
 
@@ -213,7 +217,7 @@ def verify(bench: Bench) -> Workload:
         return [1, found["missing"], found["extra"], found["different"]]
 
     full = bench.product(point(source, {"name": "dated", "table": "dated"}), name="full", documents=["dated"])
-    return Workload("Verify of orders, 3 rows wrong", verifying, full, None, outputs, 0.5, 2147, "a full load")
+    return Workload("Verify of orders, 3 rows wrong", verifying, full, None, outputs, 0.5, COMPUTE_UNIT, "a full load")
 
 
 WORKLOADS = {

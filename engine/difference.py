@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import JsonValue
 
 from engine.ahead import map_ahead
-from engine.digests import Digests, Mask, Multiset, concatenate, digest_rows
+from engine.digests import Digests, Mask, Multiset, Slotted, concatenate, digest_rows
 from engine.report import Report
 from engine.spool import Spool
 from engine.text import as_text
@@ -46,22 +46,26 @@ class Side:
         return dict(zip(np.flatnonzero(mask).tolist(), rows, strict=True))
 
 
-def spool_and_digest(batches: Iterable[pa.RecordBatch], spool: Spool, columns: list[str], report: Report) -> Digests:
+def spool_and_digest(
+    batches: Iterable[pa.RecordBatch], spool: Spool, columns: list[str], report: Report
+) -> Iterator[Digests]:
     def spooled() -> Iterator[pa.RecordBatch]:
         for batch in batches:
             report.tick()
             spool.add(batch)
             yield batch
 
-    return concatenate(list(map_ahead(lambda batch: digest_rows(batch, columns), spooled(), threads=2)))
+    return map_ahead(lambda batch: digest_rows(batch, columns), spooled(), threads=2)
 
 
 class Difference:
     """`missing` and `extra` are places in the source and in the target. `pairs` share a key but not all values."""
 
-    def __init__(self, source: Spool, theirs: Digests, target: Spool, ours: Digests, key: tuple[str, ...]) -> None:
-        unmatched = Multiset(theirs)
-        self.target = Side(target, ~unmatched.take(ours))
+    def __init__(
+        self, source: Spool, theirs: Digests, target: Spool, ours: Iterable[Digests], key: tuple[str, ...]
+    ) -> None:
+        unmatched = Slotted(theirs)
+        self.target = Side(target, ~np.concatenate([np.empty(0, np.bool_), *map(unmatched.take, ours)]))
         self.source = Side(source, np.zeros(len(theirs), np.bool_))
         self.source.odd[unmatched.untaken()] = True
         self.missing, self.extra = np.flatnonzero(self.source.odd), np.flatnonzero(self.target.odd)

@@ -139,3 +139,36 @@ class Multiset:
             end = np.searchsorted(self._high, high[index], "right")
             places[index] = min(places[index] + np.searchsorted(self._low[places[index] : end], low[index]), end - 1)
         return np.where(same_high & (self._low[places] == low), places, -1)
+
+
+class Slotted:
+    """A multiset for evenly spread digests. Most have a slot of their own, so only the others need sorting."""
+
+    def __init__(self, digests: Digests) -> None:
+        self._digests = digests
+        self._places = np.full(2 << len(digests).bit_length(), -1, np.int32)
+        slots, places = self._slots(digests), np.arange(len(digests), dtype=np.int32)
+        self._places[slots] = places
+        self._crowded = places[self._places[slots] != places]
+        self._others = Multiset(digests[self._crowded])
+
+    def untaken(self) -> NDArray[np.intp]:
+        return np.sort(np.concatenate([self._places[self._places >= 0], self._crowded[self._others.untaken()]]))
+
+    def take(self, digests: Digests) -> Mask:
+        taken = np.zeros(len(digests), np.bool_)
+        if not len(self._digests):
+            return taken
+        slots = self._slots(digests)
+        places = self._places[slots]
+        held = self._digests.take(places)
+        equal = np.flatnonzero((places >= 0) & (held["high"] == digests["high"]) & (held["low"] == digests["low"]))
+        # Each writes its own negative mark, which empties the slot. Of equal records, only one finds its mark there.
+        self._places[slots[equal]] = ~equal
+        taken[equal] = self._places[slots[equal]] == ~equal
+        rest = np.flatnonzero(~taken)
+        taken[rest] = self._others.take(digests[rest])
+        return taken
+
+    def _slots(self, digests: Digests) -> NDArray[np.intp]:
+        return (digests["low"] & np.uint64(len(self._places) - 1)).astype(np.intp)

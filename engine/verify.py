@@ -12,7 +12,7 @@ from engine import marks
 from engine.conform import in_types
 from engine.delivery import Delivery, Pass, deliver
 from engine.difference import Difference, spool_and_digest
-from engine.digests import Multiset
+from engine.digests import Multiset, concatenate
 from engine.errors import LoadError
 from engine.guard import guard_deletes
 from engine.spool import Spool
@@ -93,15 +93,14 @@ def _compared(this: Pass) -> Iterator[tuple[Delivery, Difference]]:
         columns = columns or marks.others(table.schema.names)
         rewrites = plan.options.action == "repair" and not whole.write.key
         held = [name for name in table.schema.names if rewrites or name in columns] or table.schema.names[:1]
-        theirs = spool_and_digest(
-            (batch.select(whole.schema.names) for batch in whole.batches), source, columns, report
-        )
+        batches = (batch.select(whole.schema.names) for batch in whole.batches)
+        theirs = concatenate(list(spool_and_digest(batches, source, columns, report)))
         # Reading again from the start may find something that starts the pass over.
         whole.position()
         with table.read(_compared_rows(this, whole), held) as rows:
             ours = spool_and_digest(rows, target, columns, report)
-        difference = Difference(source, theirs, target, ours, whole.key)
-        del theirs, ours
+            difference = Difference(source, theirs, target, ours, whole.key)
+        del theirs
         report.details["verify"] = difference.details(columns)
         yield whole, difference
 

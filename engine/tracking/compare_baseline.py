@@ -69,8 +69,16 @@ class Baseline:
     @cached_property
     def _index(self) -> list[Digests]:
         """Read at first use, which a comparison leaves to its second thread."""
-        tables = [self._drawer.table(part.digests) for part in self._parts]
-        return [_live_digests(tables, name, self._slots) for name in ("record", "key")]
+        found = {name: np.empty(len(self), DIGEST) for name in ("record", "key")}
+        bounds = np.searchsorted(self._slots, self._starts)
+        for number, part in enumerate(self._parts):
+            table, span = self._drawer.table(part.digests), slice(bounds[number], bounds[number + 1])
+            for name in found:
+                if name in table.column_names:
+                    found[name][span] = digests.from_arrow(table[name]).take(self._slots[span] - self._starts[number])
+                else:
+                    found[name] = found[name][:0]
+        return list(found.values())
 
     def reshape(self, spelling: dict[str, str], columns: Sequence[str], key: Sequence[str]) -> None:
         """Digests the records again over other columns. `spelling` has today's name of each column that remains."""
@@ -128,12 +136,6 @@ def _digest_keys(rows: pa.RecordBatch, key: Sequence[str]) -> Digests:
 
 def records_of(rows: pa.RecordBatch, made: Digests, key: Sequence[str]) -> Records:
     return Records(rows, made, _digest_keys(rows, key))
-
-
-def _live_digests(indexes: list[pa.Table], name: str, slots: Places) -> Digests:
-    chunks = [chunk for index in indexes if name in index.column_names for chunk in index[name].chunks]
-    found = digests.from_arrow(pa.chunked_array(chunks, pa.binary(DIGEST.itemsize)))
-    return found if len(found) in (0, len(slots)) else found.take(slots)
 
 
 class _Writer:

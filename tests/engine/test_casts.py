@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.casts import fit
-from engine.digests import Multiset, digest_keys, digest_rows, last_of_each
+from engine.digests import Multiset, Slotted, digest_keys, digest_rows, last_of_each
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
@@ -60,9 +60,9 @@ def digests(rows):
 
 
 @quick
-@given(ROWS, ROWS)
-def test_digests_subtract_as_multisets(old, new):
-    held = Multiset(digests(old))
+@given(ROWS, ROWS, st.sampled_from([Multiset, Slotted]))
+def test_digests_subtract_as_multisets(old, new, kind):
+    held = kind(digests(old))
     taken = [*held.take(digests(new[:5])), *held.take(digests(new[5:]))]
 
     assert Counter(row for row, was in zip(new, taken, strict=True) if not was) == Counter(new) - Counter(old)

@@ -161,7 +161,8 @@ class Slotted:
             return taken
         slots = self._slots(digests)
         places = self._places[slots]
-        held = self._digests.take(places)
+        # An emptied slot holds any negative number.
+        held = self._digests.take(places, mode="clip")
         equal = np.flatnonzero((places >= 0) & (held["high"] == digests["high"]) & (held["low"] == digests["low"]))
         # Each writes its own negative mark, which empties the slot. Of equal records, only one finds its mark there.
         self._places[slots[equal]] = ~equal

@@ -75,3 +75,10 @@ def test_the_last_of_each_key_is_kept(keys):
     kept = last_of_each(digest_keys(pa.record_batch([pa.array(keys, pa.int64())], ["k"]), ["k"]))
 
     assert list(kept) == [key not in keys[index + 1 :] for index, key in enumerate(keys)]
+
+
+def test_a_few_digests_are_matched_with_many_in_several_batches():
+    many = digest_rows(pa.record_batch({"id": range(100)}), ["id"])
+    few = Slotted(many[-1:])
+
+    assert [few.take(many).sum(), few.take(many).sum(), len(few.untaken())] == [1, 0, 0]

@@ -166,10 +166,13 @@ def test_vacuum_takes_old_leftovers_and_spares_what_undo_needs(loader, shop, mon
     assert len(job.rows()) == 3
 
 
-def test_old_entries_of_the_log_go_with_the_daily_vacuum(loader, shop, monkeypatch):
+@pytest.mark.parametrize("kept", [False, True])
+def test_old_entries_of_the_log_go_with_the_daily_vacuum_unless_the_table_keeps_them(loader, shop, monkeypatch, kept):
     job = loader.job(shop.endpoint, table="orders")
     for _ in range(care.CHECKPOINT_VERSIONS + 2):
         job.run()
+    if kept:
+        DeltaTable(loader.home / "lake/orders").alter.set_table_properties({"delta.enableExpiredLogCleanup": "false"})
     first, long_ago = loader.home / "lake/orders/_delta_log" / f"{0:020}.json", time.time() - 40 * 24 * 3600
     for path in first.parent.iterdir():
         os.utime(path, (long_ago, long_ago))
@@ -178,7 +181,7 @@ def test_old_entries_of_the_log_go_with_the_daily_vacuum(loader, shop, monkeypat
 
     monkeypatch.setattr(care, "VACUUM_SECONDS", 0)
     job.run()
-    assert not first.exists()
+    assert first.exists() == kept
     job.run(), job.run(action="undo")
     assert len(job.rows()) == 3
 

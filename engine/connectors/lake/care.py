@@ -82,7 +82,9 @@ def _vacuum(table: DeltaTable, place: Place, report: Report) -> None:
     with place.files.open_output_stream(_LAST_VACUUM, buffer_size=64) as file:
         file.write(b"%d" % time.time())
     table.update_incremental()
-    table.cleanup_metadata()
+    # Asked directly, the library does not heed this property.
+    if table.metadata().configuration.get("delta.enableExpiredLogCleanup", "").lower() != "false":
+        table.cleanup_metadata()
     # A full vacuum also takes what killed jobs left behind. Files that are being staged are far too young for it.
     hours = place.settings.retention_days * 24
     if removed := table.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True):

@@ -1,5 +1,6 @@
 """The server reads from the binary COPY that we spell the very values that went in."""
 
+import time
 from contextlib import closing
 from datetime import UTC
 from decimal import Context, Decimal
@@ -79,3 +80,48 @@ def test_a_batch_of_many_pieces_arrives_whole(writer):
 def test_a_time_beyond_the_servers_range_fails(writer):
     with pytest.raises(LoadError, match="out of range"):
         copied(writer, pa.record_batch({"at": pa.array([-(2**62)], pa.timestamp("us"))}))
+
+
+def test_notices_do_not_hold_up_a_copy(writer):
+    writer.execute(
+        "CREATE FUNCTION noted(note text) RETURNS bool LANGUAGE plpgsql AS "
+        "$$BEGIN RAISE WARNING '%', note; RETURN true; END$$; CREATE TABLE t (note text CHECK (noted(note)));"
+        # Otherwise a failure of this test would be a wait without end.
+        "SET tcp_user_timeout = '5s'"
+    )
+
+    assert writer.copy("t", pa.table({"note": ["x" * 100_000] * 400}).to_reader()) == 400
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("DO $$BEGIN RAISE 'STOCK: too low' USING HINT = 'Order more'; END$$", "says: STOCK: too low. Order more.$"),
+        ("CREATE TABLE t (a text CHECK (a = '')); INSERT INTO t VALUES ('ERROR:  full')", "violates check.*Failing"),
+        ("SELECT 1 FROM;", 'near ";".$'),
+        ("COPY (SELECT 1) TO STDOUT", "cannot COPY"),
+    ],
+)
+def test_a_faulty_statement_is_explained_and_not_tried_again(writer, script, said):
+    with pytest.raises(LoadError, match=said) as raised:
+        writer.execute(script)
+
+    assert not raised.value.transient
+
+
+def test_a_writer_that_was_ended_for_its_silence_is_worth_another_try(writer):
+    writer.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = 1")
+    time.sleep(0.3)
+
+    with pytest.raises(LoadError) as raised:
+        writer.execute("COMMIT")
+
+    assert raised.value.transient
+
+
+@pytest.mark.parametrize("ending", ["?connect_timeout=soon", "%ff"])
+def test_a_faulty_address_is_not_tried_again(pg, ending):
+    with pytest.raises(LoadError, match="Check the address") as raised:
+        Writer(PostgresSettings(url=pg.native.url + ending, password=pg.native.password)).execute("SELECT 1")
+
+    assert not raised.value.transient

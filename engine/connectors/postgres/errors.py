@@ -4,8 +4,8 @@ import re
 
 from engine.errors import LoadError
 
-# Lost connections, lost races, a server short of resources or shutting down, and a lock that was not granted.
-_TRANSIENT_STATES = ("08", "40", "53", "57P01", "57P02", "57P03", "57P05", "55P03", "58")
+# Lost or silent connections, lost races, a server short of resources or shutting down, and a lock not granted.
+_TRANSIENT_STATES = ("08", "25P03", "40", "53", "57P01", "57P02", "57P03", "57P05", "55P03", "58")
 # The driver gives no SQLSTATE for a failure in mid-stream.
 _TRANSIENT_WORDS = re.compile(
     "terminating connection|conflict with recovery|deadlock detected|out of memory|No space left"
@@ -24,19 +24,22 @@ _ADVICE_AT_CONNECT = {
     'role ".*" (does not exist|is not permitted)': "Check the user name in the address.",
     "pg_hba.conf|permission denied": "Ask the database's administrator to admit this user from this machine.",
     "certificate|does not support SSL": "Check sslmode and sslrootcert in the address.",
-    "invalid .*(URI|value|option|port|token)|in URI": "Check the address.",
+    "invalid .*(URI|value|option|port|token)|in URI|bad value for": "Check the address.",
 }
 
 
 def explain(error: Exception) -> LoadError:
     text, state = str(error), getattr(error, "sqlstate", None) or ""
-    said = _SERVER_MESSAGE.search(text)
-    if not said and not state:
+    # psycopg gives the parts of the server's message. ADBC gives only text, which a quoted value can mimic.
+    if state and (given := getattr(error, "diag", None)) and given.message_primary:
+        message = _sentences(given.message_primary, given.message_detail, given.message_hint)
+    elif (said := _SERVER_MESSAGE.search(text)) or state:
+        further = re.findall(r"^(?:DETAIL|HINT):  (.*)", text, re.MULTILINE)
+        message = _sentences(said[1] if said else _first_line(text), *further)
+        if 'at or near ";"' in message or "multiple commands" in message:
+            message += " A query must be a single statement."
+    else:
         return LoadError(f"The connection to PostgreSQL broke off: {_first_line(text)}.", transient=True)
-    parts = [said[1] if said else _first_line(text), *re.findall(r"^(?:DETAIL|HINT):  (.*)", text, re.MULTILINE)]
-    message = " ".join(part[:300].rstrip(".") + "." for part in parts)
-    if 'at or near ";"' in message or "multiple commands" in message:
-        message += " A query must be a single statement."
     advice = _ADVICE_BY_STATE.get("25006" if "read-only transaction" in message else state, "")
     transient = state.startswith(_TRANSIENT_STATES) if state else bool(_TRANSIENT_WORDS.search(message))
     return LoadError(f"PostgreSQL says: {message} {advice}".strip(), transient=transient)
@@ -54,6 +57,11 @@ def explain_connecting(error: Exception, uri: str, shown: str) -> LoadError:
     return LoadError(f"Cannot reach PostgreSQL: {reason}. {advice}", transient=True)
 
 
+def _sentences(*parts: str | None) -> str:
+    return " ".join(part.partition("\n")[0][:300].rstrip(".") + "." for part in parts if part)
+
+
 def _first_line(text: str) -> str:
     line = text.strip().partition("\n")[0]
-    return re.sub(r"^([A-Z_]+: )?(\[libpq\] )?(Failed to [^:]*: )?", "", line)[:300].rstrip(". ")
+    prefixes = r"^([A-Z_]+: )?(\[libpq\] )?(Failed to [^:]*: |connection (failed|is bad): )?"
+    return re.sub(prefixes, "", line)[:300].rstrip(". ")

@@ -10,6 +10,7 @@ import pyarrow as pa
 from engine.connectors.postgres import PostgresSettings, copy_format
 from engine.connectors.postgres.errors import explain, explain_connecting
 from engine.connectors.postgres.session import SPELLING, address
+from engine.errors import LoadError
 from engine.quoting import quote
 
 
@@ -19,6 +20,8 @@ def connect(settings: PostgresSettings, application: str, **options: Any) -> psy
         return psycopg.connect(uri, autocommit=True, prepare_threshold=None, **options)
     except psycopg.Error as error:
         raise explain_connecting(error, uri, settings.url) from None
+    except UnicodeError:
+        raise LoadError(f"{settings.url} has a malformed host name or % escape. Check the address.") from None
 
 
 class Writer:
@@ -40,7 +43,13 @@ class Writer:
     def execute(self, sql: str) -> int:
         """Runs one or more statements, and gives the last one's count of rows."""
         with self._cursor() as cursor:
-            return cursor.execute(sql).set_result(-1).rowcount
+            try:
+                return cursor.execute(sql).set_result(-1).rowcount
+            except psycopg.ProgrammingError as error:
+                # The driver's own refusal has no SQLSTATE, and so would pass for a lost connection.
+                if error.sqlstate:
+                    raise
+                raise LoadError("A script cannot COPY from STDIN or to STDOUT.") from error
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         with self._cursor() as cursor:
@@ -59,7 +68,8 @@ class Writer:
         try:
             if self._connection is None:
                 self._connection = connect(self._settings, "LoaderUI writer")
-                self._connection.execute(SPELLING)
+                # The driver reads nothing while it waits to send, so a COPY's notices would block both ends for good.
+                self._connection.execute(f"{SPELLING}; SET client_min_messages = error")
             with self._connection.cursor() as cursor:
                 yield cursor
         except psycopg.Error as error:

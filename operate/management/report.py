@@ -90,7 +90,8 @@ def _remarks(job: dict[str, Any]) -> list[str]:
         remarks.append(f"{sample['kind']} {sample['key']}{values}")
     if job["error"]:
         remarks.append(job["error"])
-    if question := job["question"]:
+    # An error that names its own option knows better than the general advice.
+    if (question := job["question"]) and "(--" not in (job["error"] or ""):
         remarks.append(_ANSWERS.get(question["kind"], ""))
         remarks.append(
             "To keep the position, run again with --carry-on." if question["subject"].get("carry_on") else ""

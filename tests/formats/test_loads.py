@@ -2,6 +2,9 @@
 
 from decimal import Decimal
 
+import pytest
+
+from engine import inspect
 from tests.support.engine import endpoint
 
 
@@ -35,6 +38,39 @@ def test_nothing_lands_from_a_file_that_ends_in_an_open_quote(loader, tmp_path, 
     (inbox / "2.csv").write_text("n,t\n" + "1,x\n" * 50 + '2,"open\n3,x\n')
     assert "2.csv, line 52" in job.fail().error
     assert job.rows("n") == [(0,)]
+
+
+@pytest.mark.parametrize(
+    ("text", "place"), [("n,t\n1,x\n2\n3,x\n", "2.csv, line 3"), ("n,t,n\n1,x,1\n", "2.csv, line 1")]
+)
+def test_nothing_lands_beside_a_short_row_or_a_repeated_column(loader, tmp_path, text, place):
+    inbox, job = folder_job(loader, tmp_path)
+    (inbox / "0.csv").write_text("n,t\n0,x\n")
+    job.run()
+    (inbox / "1.csv").write_text("n,t\n9,x\n")
+    (inbox / "2.csv").write_text(text)
+    assert place in job.fail().error
+    assert job.rows("n") == [(0,)]
+
+
+@pytest.mark.parametrize("kind", ["lake", "sqlite", "postgres", "mysql"])
+def test_each_value_reaches_each_target_as_written(loader, tmp_path, request, kind):
+    settings = {"url": tmp_path / kind} if kind in ("lake", "sqlite") else request.getfixturevalue(kind).settings
+    secrets = {"password": settings.pop("password")} if "password" in settings else {}
+    inbox, job = folder_job(loader, tmp_path, target=endpoint(kind, secrets=secrets, **settings))
+    (inbox / "1.csv").write_text('a,b,c,d,e,f\n00501,19.90,12345678901234567890,NA,"",\n')
+    job.run()
+    ((*values, empty),) = job.rows()
+    assert ([*map(str, values)], empty) == (["00501", "19.90", "12345678901234567890", "NA", ""], None)
+
+
+def test_every_row_lands_with_text_in_row_900000(loader, tmp_path):
+    inbox, job = folder_job(loader, tmp_path)
+    values = [*map(str, range(899_999)), "A17"]
+    (inbox / "1.csv").write_text("n,padding\n" + "".join(f"{value},abcdefgh\n" for value in values))
+    job.run()
+    with inspect.written_rows(loader.lake, "rows") as reader:
+        assert sorted(reader.read_all()["n"].to_pylist()) == sorted(values)
 
 
 def test_files_on_s3_load_once_with_the_state_on_s3(loader, s3, monkeypatch):

@@ -4,9 +4,11 @@ import sys
 import urllib.request
 import venv
 
+import pytest
+
 from tests.support.control import USER_PASSWORD
 from tests.support.product import Product, succeeded
-from tests.support.programs import ROOT, wait_for
+from tests.support.programs import ROOT, program, wait_for
 
 RUNS = "from operate.models import Run; print(*Run.objects.values_list('status', flat=True))"
 
@@ -63,3 +65,11 @@ def test_the_wheel_works_in_a_clean_environment(tmp_path):
     (wheel,) = tmp_path.glob("loaderui-*.whl")
 
     assert_serves_styled_pages_and_runs_the_examples(Installed(tmp_path, wheel))
+
+
+def test_an_installation_from_the_repository_works_in_a_clean_environment(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip(f"{ROOT} is no repository")
+    program("git")
+
+    assert_serves_styled_pages_and_runs_the_examples(Installed(tmp_path, f"git+{ROOT.as_uri()}"))

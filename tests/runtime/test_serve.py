@@ -60,6 +60,11 @@ def cluster_of(server):
     return next(each for each in psutil.Process(server.process.pid).children() if "operate.cluster" in each.cmdline())
 
 
+def listening_at(server):
+    family = {each.pid for each in psutil.Process(server.process.pid).children(recursive=True)}
+    return {each.laddr.ip for each in psutil.net_connections("tcp") if each.pid in family and each.status == "LISTEN"}
+
+
 def have_ended(processes):
     return all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(processes, 0.1)[1])
 
@@ -74,6 +79,7 @@ def test_the_first_start_prints_how_to_sign_in_and_runs_the_examples(new_loaderu
         wait_for(lambda: console.ask("not Run.objects.filter(ended=None).exists()"), 90)
         assert console.ask("list(Run.objects.exclude(status='Completed').values('error'))") == []
         assert get(f"{server.url}/health")["status"] == "ok"
+        assert listening_at(server) == {"127.0.0.1"}
         family = psutil.Process(server.process.pid).children(recursive=True)
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(60) == 0

@@ -2,8 +2,10 @@
 
 import logging
 import re
+from pathlib import Path
 
 import pytest
+from django.core.management import call_command
 from django.db import connection
 from django.test import Client
 from django.urls import URLResolver, get_resolver
@@ -102,7 +104,7 @@ def test_a_viewer_changes_nothing_by_posting_anywhere(shop, client_as):
             assert writes == [], url
 
 
-def test_a_planted_secret_appears_nowhere(shop, tmp_path, postgres, client_as, api_as, caplog, capfd):
+def test_a_planted_secret_appears_nowhere(shop, tmp_path, postgres, client_as, api_as, caplog, capfd, settings):
     postgres.execute("create table accounts as select 1 as id")
     wrong, nowhere = "planted-9f3a61", f"127.0.0.1:{free_port()}"
     accounts = "documents: [{name: accounts, table: accounts}]"
@@ -124,6 +126,13 @@ def test_a_planted_secret_appears_nowhere(shop, tmp_path, postgres, client_as, a
         if method == "GET" or url.endswith("/test/"):
             answer = (program if route.startswith(API) else admin).generic(method, url)
             said.append(answer.getvalue().decode(errors="replace"))
+    for url in ("/runs/", "/tasks/bad/runs/"):
+        said.append(admin.get(url, {"export": "csv"}).getvalue().decode())
+        assert "Failed" in said[-1]
+    call_command("export")
+    call_command("export", "good", "bad")
+    for file in (*Path(settings.STATE_URL).rglob("*"), *(tmp_path / "lake").rglob("*")):
+        said.append(file.read_text(errors="replace") if file.is_file() else "")
     mistaken = definitions.replace("password:", "pasword:")
     said.append(program.post("/api/v1/definitions", mistaken, "application/yaml").content.decode())
     with connection.cursor() as cursor:

@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: run test lint bench soak
+.PHONY: run test lint bench bench-all soak
 
 run: .venv/requirements.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -17,6 +17,9 @@ lint: .venv/requirements-dev.installed
 
 bench: .venv/requirements-dev.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-all: bench
+	set -e; for each in pages cdc_backlog tpch_steps many_loads wide; do $(BIN)/python -m benchmarks.$$each; done
 
 soak: .venv/requirements-dev.installed
 	$(BIN)/python -m tests.soak $(ARGS)

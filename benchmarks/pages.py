@@ -26,7 +26,7 @@ from engine.load import execute
 from engine.plan import Plan, Work
 from tests.support.product import Product
 
-BROWSERS, POLLING_SECONDS, WORKERS = 50, 15, 2
+BROWSERS, POLLING_SECONDS, WORKERS, EVERY_SECONDS = 50, 15, 2, 5
 NEW_TOKEN = """
 from django.contrib.auth.models import User
 from loaderui.api.tokens import issue
@@ -150,6 +150,29 @@ def starts(product: Product, browser: Browser, repeats: int) -> Iterator[Figure]
     yield Figure("From Start to Running", median(times), 300)
 
 
+def stops(product: Product, browser: Browser, repeats: int) -> Iterator[Figure]:
+    times = []
+    for _ in range(repeats):
+        browser.start("long")
+        run, *_ = wait_for_run(product, "long", "status = 'Running'")
+        time.sleep(1)
+        began = time.perf_counter()
+        browser.htmx(f"/runs/{run}/stop/", {})
+        wait_for_run(product, "long", "status = 'Stopped'")
+        times.append(1000 * (time.perf_counter() - began))
+    yield Figure("From Stop to Stopped", max(times), 2000, f"longest of {repeats}")
+
+
+def schedules(product: Product, browser: Browser, repeats: int) -> Iterator[Figure]:
+    task = {"name": "timed", "kind": "loader", "source": "shop", "target": "lake", "documents": ["t0"]}
+    product.apply(json.dumps({"tasks": [task | {"schedule": {"cron": f"*/{EVERY_SECONDS} * * * * *"}}]}))
+    times = []
+    for number in range(1, repeats + 1):
+        wait_for_run(product, "timed", f"number = {number} and status != 'Triggered'")
+        times.append(1000 * (time.time() % EVERY_SECONDS))
+    yield Figure("From a schedule's time to Running", max(times), 2000, f"longest of {repeats}")
+
+
 def polling(product: Product, browser: Browser, repeats: int) -> Iterator[Figure]:
     """Each browser asks as its page does: once more, a second or two after each reply."""
     browser.start("long")
@@ -219,7 +242,7 @@ def main() -> int:
         print("| What | Time | Required | |\n|---|---|---|---|")
         with product.serve() as server:
             browser = Browser(server.url, product.env["LOADERUI_ADMIN_PASSWORD"])
-            for measure in (grids, jobs_page, starts, polling, small_jobs):
+            for measure in (grids, jobs_page, starts, polling, stops, small_jobs, schedules):
                 for figure in measure(product, browser, repeats):
                     held &= (met := figure.milliseconds < figure.required)
                     limit = f"{figure.required} ms{'' if met else ', missed'}"

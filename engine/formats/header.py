@@ -134,12 +134,17 @@ def _is_total(row: Row) -> bool:
 
 def drop_filler(chunk: Chunk) -> None:
     """Blank rows, and the header again where files were joined."""
-    if _drop_where(chunk, lambda name, values: pc.equal(values, name).fill_null(False)):
+    if _drop_where(chunk, _repeats_name):
         chunk.notes.append("Rows that repeat the header are left out.")
     if chunk.quotes_all:
         _drop_where(chunk, lambda name, values: pc.equal(values, "").fill_null(True))
     else:
         _drop_where(chunk, lambda name, values: values.is_null())
+
+
+def _repeats_name(name: str, values: pa.Array) -> pa.Array:
+    # A joined file's byte-order mark stands before its first name, whose quotes then count as characters.
+    return pc.is_in(values, pa.array([name, f"\ufeff{name}", f'\ufeff"{name}"']))
 
 
 def _drop_where(chunk: Chunk, holds: Callable[[str, pa.Array], pa.Array]) -> bool:

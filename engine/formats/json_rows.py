@@ -153,7 +153,7 @@ def _lines(pieces: Iterator[str], path: str) -> Iterator[Record]:
         rest += text[end:]
         for each in whole:
             line += 1
-            if each := each.strip(" \t\x1a"):
+            if each := each.strip(" \t\x1a\ufeff"):
                 yield line, each, _parsed(each)
         if len(rest) > RECORD_BYTES:
             raise record_too_long(path, line + 1)

@@ -34,6 +34,8 @@ SAVED_AGAIN = {
     "trailing separator in rows": CLEAN.replace("\n", ",\n").replace("day,", "day"),
     "space after separator": CLEAN.replace(",", ", ").replace("Axe", '"Axe"'),
     "all quoted": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"\n',
+    "joined files with marks": "\ufeff" + CLEAN.replace("\n2", "\n\ufeffid,name,price,day\n2"),
+    "joined files with marks and quotes": CLEAN.replace("\n2", '\n\ufeff"id","name","price","day"\n2'),
     "joined files": CLEAN.replace("\n2", "\nid,name,price,day\n2"),
     "thousands": CLEAN.replace("1219.90", '"1,219.90"').replace("-5.00", "(5.00)"),
     "german": "id;name;price;day\n1;Axe;1.219,90;31.12.2026\n2;Box;5,00-;04.03.2026\n",

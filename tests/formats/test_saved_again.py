@@ -95,6 +95,7 @@ JSON_LINES = {
     "windows with an end mark": lines().replace("\n", "\r\n") + "\x1a",
     "old mac": lines().replace("\n", "\r"),
     "byte-order mark": "\ufeff" + lines(),
+    "joined files with marks": "\ufeff" + lines().replace("\n", "\n\ufeff", 1),
     "no last line end": lines().strip(),
     "blank lines": "\n" + lines().replace("\n", "\n \t\n\n"),
     "indented": "  " + lines().replace("\n", " \n\t"),

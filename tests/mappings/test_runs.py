@@ -1,4 +1,4 @@
-from deltalake import DeltaTable
+from tests.support.engine import endpoint, rows_in
 
 DEFINITIONS = """
 connection_points:
@@ -39,13 +39,11 @@ def test_a_mapping_task_upserts_the_last_version_and_a_double_match_loads_nothin
     status, report = loaderui.run("sales")
 
     assert (status, "Step 1 (lookup): 2 rows" in report["jobs"][0]["error"]) == (1, True)
-    rows = DeltaTable(tmp_path / "lake/x").to_pyarrow_table(engine="datafusion").sort_by("sale")
-    assert rows.select(["sale", "city", "note", "_source_file"]).to_pylist() == [
-        {"sale": sale, "city": city, "note": "'; drop table x; --", "_source_file": "sales/1.csv"}
-        for sale, city in ((1, "Bern"), (2, "Aarau"))
+    lake = endpoint("lake", tmp_path / "lake")
+    assert rows_in(lake, "x", "sale", "city", "note", "_source_file") == [
+        (sale, city, "'; drop table x; --", "sales/1.csv") for sale, city in ((1, "Bern"), (2, "Aarau"))
     ]
 
     loaderui.apply(IN_FULL)
     assert loaderui.run("all")[0] == 0
-    rows = DeltaTable(tmp_path / "lake/all").to_pyarrow_table(engine="datafusion").sort_by("id")
-    assert rows["shop"].to_pylist() == ["b", "a", "a", "z"]
+    assert [shop for _, shop in rows_in(lake, "all", "id", "shop")] == ["b", "a", "a", "z"]

@@ -87,6 +87,7 @@ def run_on_both_hosts(site, run, meanwhile=lambda: None):
         fire_schedule(site)
         waiting = "SELECT FROM pg_locks WHERE NOT granted AND locktype = 'relation'"
         wait_for(lambda: len(site.shop.rows(waiting)) == 2, 90, "both jobs to reach the source")
+        wait_for(lambda: all(hosts_by_job(site, run)), 90, "both jobs to write their logs")
         meanwhile()
     wait_for(lambda: site.control.rows("SELECT FROM operate_run WHERE id = %s AND ended IS NOT NULL", [run]), 90)
 

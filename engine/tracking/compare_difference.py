@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from engine import digests, marks
 from engine.digests import Digests, Mask, Multiset, digest_rows
@@ -136,6 +135,8 @@ def _find(few: Digests, many: Digests) -> Places:
     """The place of each among `many`, or -1. It sorts only the likely ones."""
     if not len(few) or not len(many):
         return np.full(len(few), -1, np.intp)
-    likely = pc.indices_nonzero(pc.is_in(pa.array(many["high"]), pa.array(few["high"]))).to_numpy().astype(np.intp)
+    seen = np.zeros(1 << min(len(few).bit_length() + 5, 26), np.bool_)
+    seen[few["high"].view(np.int64) & len(seen) - 1] = True
+    likely = np.flatnonzero(seen[many["high"].view(np.int64) & len(seen) - 1])
     places: Places = np.append(likely, -1)[Multiset(many[likely]).find(few)]
     return places

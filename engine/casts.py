@@ -73,6 +73,10 @@ def _limits(values: pa.Array, field: pa.Field) -> Iterator[Fault]:
         most = int(limits[target.MAX_LENGTH])
         length = pc.utf8_length(values) if is_text(kind) else pc.binary_length(values)
         yield pc.greater(length, most), f"it is longer than the column's {plural(most, 'character')}"
+        if target.PADDED in limits:
+            # Text of the full length is stored as it is, and is what another padded column gives.
+            lost = pc.and_(pc.ends_with(values, " "), pc.less(length, most))
+            yield lost, "the column pads its text, so the spaces at the end would be lost"
     if target.NO_NUL in limits and is_text(kind) and _may_hold_nul(values):
         yield pc.match_substring(values, "\0"), "the database cannot store the character NUL"
     if target.PATTERN in limits and is_text(kind):

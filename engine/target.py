@@ -13,6 +13,7 @@ from engine.source import Connected
 
 # Field metadata by which a target describes a column beyond its Arrow type and nullability.
 MAX_LENGTH = b"max_length"  # The most characters that it holds.
+PADDED = b"padded"  # It fills text with spaces up to MAX_LENGTH.
 TIME_DIGITS = b"time_digits"  # The fractional digits of a second that it holds, if fewer than its unit.
 HAS_DEFAULT = b"has_default"  # It fills itself when a load leaves it out.
 FINITE = b"finite"  # It holds no NaN and no infinity.

@@ -50,6 +50,39 @@ def test_a_broken_constraint_fails_the_whole_load(database):
     assert (database.rows(), writer.look(lambda table: table.receipt)) == ([(9,)], None)
 
 
+@pytest.mark.parametrize("rule", ["REPLACE", "IGNORE"])
+@pytest.mark.parametrize(
+    ("rows", "key"),
+    [
+        ({"id": [3, 4], "code": ["c", "c"]}, ()),
+        ({"id": [3], "code": ["a"]}, ("id",)),
+        ({"id": [2], "code": ["a"]}, ("id",)),
+        ({"id": [2, 3], "code": [None, "c"]}, ("id",)),
+    ],
+)
+def test_a_tables_own_conflict_rule_never_drops_or_changes_a_row(lite, rule, rows, key):
+    lite.execute(
+        f"CREATE TABLE t (id int, code text UNIQUE ON CONFLICT {rule} NOT NULL ON CONFLICT {rule} DEFAULT 'none');"
+        "INSERT INTO t VALUES (1, 'a'), (2, 'b')"
+    )
+
+    with pytest.raises(LoadError, match="code"):
+        lite.writer().put(rows, key=key)
+
+    assert lite.rows() == [(1, "a"), (2, "b")]
+
+
+def test_a_trigger_keeps_its_own_conflict_rule(lite):
+    lite.execute(
+        "CREATE TABLE t (id int, note text DEFAULT 'on conflict replace'); CREATE TABLE seen (id int UNIQUE);"
+        "CREATE TRIGGER g AFTER INSERT ON t BEGIN INSERT OR IGNORE INTO seen VALUES (new.id); END"
+    )
+
+    lite.writer().put({"id": [1, 1]})
+
+    assert (len(lite.rows()), lite.rows("seen")) == (2, [(1,)])
+
+
 def test_a_value_that_does_not_fit_is_rejected_and_never_rounded(server):
     seconds = "datetime" if server.kind == "mysql" else "timestamp(0)"
     size = "enum('s', 'x l')"
@@ -79,6 +112,8 @@ def test_a_value_that_does_not_fit_is_rejected_and_never_rounded(server):
         ("postgres", "money", Decimal("1.25"), Decimal("1.255")),
         ("postgres", "text", "a", "a\0"),
         ("postgres", '"char"', "a", "ab"),
+        ("postgres", "char(3)", "ä  ", "ä "),
+        ("mysql", "char(3)", "ä  ", "ä "),
         ("mysql", "float(5,2)", 1.25, 1.125),
         ("mysql", "float", 0.5, 0.1 + 0.2),
         ("mysql", "double", 1e300, float("nan")),

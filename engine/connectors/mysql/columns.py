@@ -96,7 +96,9 @@ def _kind(base: str, sizes: list[int], unsigned: bool, comment: str) -> tuple[pa
         return bit_type(sizes[0]), {}
     if base in ("date", "year"):
         return pa.date32() if base == "date" else pa.int16(), {}
-    sized = base in ("char", "varchar", "binary", "varbinary")
+    if base == "char":
+        return pa.string(), {target.MAX_LENGTH: sizes[0], target.PADDED: ""}
+    sized = base in ("varchar", "binary", "varbinary")
     return pa.binary() if _BYTES.search(base) else pa.string(), {target.MAX_LENGTH: sizes[0]} if sized else {}
 
 

@@ -156,9 +156,9 @@ class MysqlDialect(Dialect):
         )
         self.execute(f"ALTER TABLE {self.name(place)} {dropped}MODIFY {self.definition(column)}")
 
-    def update(self, table: str, values: Mapping[str, str], match: str) -> int:
+    def update(self, place: Place, values: Mapping[str, str], match: str) -> int:
         assignments = ", ".join(f"t.{name} = {value}" for name, value in values.items())
-        return self.execute(f"UPDATE {self._joined(table)} ON {match} SET {assignments}")
+        return self.execute(f"UPDATE {self._joined(self.name(place))} ON {match} SET {assignments}")
 
     def delete(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> int:
         return self.execute(f"DELETE t FROM {self._joined(table)} ON {matching(keys, held)} WHERE {staged}")

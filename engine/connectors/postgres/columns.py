@@ -66,6 +66,8 @@ def column(name: str, declaration: Declaration, nullable: bool = True, has_defau
     limits: dict[bytes, object] = {target.NO_NUL: ""} if kind == pa.string() else {}
     if base in ("varchar", "bpchar") and typmod >= 0:
         limits[target.MAX_LENGTH] = typmod - TYPMOD_OFFSET
+        if base == "bpchar":
+            limits[target.PADDED] = ""
     elif base in ("time", "timestamp", "timestamptz") and typmod >= 0:
         limits[target.TIME_DIGITS] = typmod
     elif base == "uuid" or declaration.members:

@@ -216,7 +216,7 @@ class Commit:
         if self._write.key and not is_empty:
             rows, deleted = stage.upsert(self._place, self._constants(), self._blanked(stage))
         else:
-            rows, deleted = stage.insert(self._table, self._constants()), 0
+            rows, deleted = stage.insert(self._place, self._constants()), 0
         if rows != stage.rows:
             raise LoadError(
                 f"The table took {rows:,} of {stage.rows:,} rows, so none were kept. Either a trigger or a rule turns "

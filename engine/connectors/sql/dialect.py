@@ -180,10 +180,15 @@ class Dialect(ABC):
         key = ", ".join(self.quote(column.field.name) for column in columns)
         self.execute(f"CREATE INDEX {self.quote(name)} ON {self.name(place)} ({key})")
 
-    def update(self, table: str, values: Mapping[str, str], match: str) -> int:
+    def strictly(self, verb: str, place: Place) -> str:
+        """INSERT or UPDATE, in a form that fails where a row breaks one of the table's constraints."""
+        return verb
+
+    def update(self, place: Place, values: Mapping[str, str], match: str) -> int:
         """The table is `t`, and the stage is `s`."""
         assignments = ", ".join(f"{name} = {value}" for name, value in values.items())
-        return self.execute(f"UPDATE {table} AS t SET {assignments} FROM {self.stage} AS s WHERE {match}")
+        update = self.strictly("UPDATE", place)
+        return self.execute(f"{update} {self.name(place)} AS t SET {assignments} FROM {self.stage} AS s WHERE {match}")
 
     def delete(self, table: str, keys: Mapping[str, str], staged: str, held: str) -> int:
         """Deletes the rows that meet `held`, and whose `keys` equal those of a row of the stage that meets `staged`."""

@@ -58,10 +58,11 @@ class Stage:
     def drop(self) -> None:
         self._database.drop_stage()
 
-    def insert(self, table: str, constants: Mapping[str, str], absent: str | None = None) -> int:
+    def insert(self, place: Place, constants: Mapping[str, str], absent: str | None = None) -> int:
         values, database = {**self._values, **constants}, self._database
+        into = f"{database.strictly('INSERT', place)} INTO {database.name(place)}"
         return database.execute(
-            f"INSERT INTO {table} ({', '.join(values)}){database.insert_options} SELECT {', '.join(values.values())} "
+            f"{into} ({', '.join(values)}){database.insert_options} SELECT {', '.join(values.values())} "
             f"FROM {database.stage} AS s {absent or f'WHERE {self._live}'}"
         )
 
@@ -80,12 +81,12 @@ class Stage:
             keys, staged, held = self._match(nulls)
             same, mine = matching(keys, held), f"{self._live} AND {staged}"
             if changes:
-                written += database.update(table, changes, f"{same} AND {mine}")
+                written += database.update(place, changes, f"{same} AND {mine}")
             else:
                 joined = f"SELECT count(*) FROM {database.stage} AS s JOIN {table} AS t ON {same} WHERE {mine}"
                 written += database.rows(joined)[0][0]
             try:
-                written += self.insert(table, constants, database.absent(table, keys, mine, held))
+                written += self.insert(place, constants, database.absent(table, keys, mine, held))
             except LoadError as error:
                 if any(self._exact.values()) and re.search("unique|duplicate", str(error), re.IGNORECASE):
                     raise LoadError(f"{error} {_LOOSE_KEYS}") from error

@@ -155,6 +155,11 @@ class SqliteDialect(Dialect):
         key = ", ".join(quote(column.field.name) for column in columns)
         self.execute(f"CREATE INDEX {quote(name)} ON {quote(place.name)} ({key})")
 
+    def strictly(self, verb: str, place: Place) -> str:
+        """A table's own rule may drop a row in silence. OR ABORT also overrules triggers, so is kept for that case."""
+        has_rule = re.search(r"\bON\s+CONFLICT\b", outline(self._definition(place) or ""), re.IGNORECASE)
+        return f"{verb} OR ABORT" if has_rule else verb
+
     def prepare_upsert(self, place: Place, key: list[Column]) -> None:
         """A time in the key takes the spelling that the table has for it, since as text the two would differ."""
         table, names = self.name(place), [quote(column.field.name) for column in key]

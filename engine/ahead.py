@@ -1,22 +1,15 @@
 """Lets one stage of a job work on other threads while the next takes its results, in order and in bounded memory."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 
 
 def map_ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int = 1, depth: int = 3) -> Generator[R]:
     """Closing it waits for the work in progress, so that whatever that uses can be closed too."""
-    pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > depth:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(work, items, buffersize=depth)
     finally:
         pool.shutdown(cancel_futures=True)
 
